@@ -128,7 +128,9 @@ class TiledMatrix:
         def read(i: int, j: int) -> np.ndarray:
             (tile_row, kept_rows), (tile_column, kept) = row_picks[i], column_picks[j]
             block = read_whole(tile_row, tile_column)[kept_rows]
-            return block[:, kept] if isinstance(kept, slice) else block.take(kept, axis=1)
+            if isinstance(kept, slice):
+                return block[:, kept]
+            return block.take(kept, axis=1, mode="wrap")  # the fastest mode; nothing wraps
 
         def sample() -> ColumnSample:
             assert sample_of_whole

@@ -12,7 +12,8 @@ def mode_signs(patterns: Tensor) -> Tensor:
 
     Of entries that tie in size, the first decides. A row of zeros gets +1.
     """
-    size = patterns.abs()
-    largest = size >= (1 - _TIE) * size.amax(dim=-1, keepdim=True)
-    first = largest.to(torch.uint8).argmax(dim=-1, keepdim=True)
+    # Without `abs`, whose copy of a large map's patterns would take longer than all the rest.
+    bar = (1 - _TIE) * torch.maximum(patterns.amax(-1, True), -patterns.amin(-1, True))
+    largest = (patterns >= bar).logical_or_(patterns <= -bar)
+    first = largest.view(torch.uint8).argmax(dim=-1, keepdim=True)
     return 1 - 2 * (patterns.gather(-1, first).squeeze(-1) < 0).to(patterns.dtype)

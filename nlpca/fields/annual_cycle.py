@@ -90,19 +90,19 @@ def without_cycle(
         )
     n_leading = field.ndim - means.ndim + 1
     positions = _positions(dates, normals).reshape(field.shape[:n_leading])
-    parts = [means - offset if offset else means]
-    if field.chunks is None and field.dtype == np.float32:
-        # Rounded values and then their errors: as exact and faster, for more memory.
-        rounded = parts[0].astype(np.float32)
-        parts = [rounded, (parts[0] - rounded).astype(np.float32)]
+    means = means - offset if offset else means
 
     def departures(block: np.ndarray, place: tuple[slice, ...]) -> np.ndarray:
         here, cells = positions[place[:n_leading]].ravel(), place[n_leading:]
         maps = block.reshape(len(here), *block.shape[n_leading:])
-        result = np.empty(maps.shape, maps.dtype)
+        result, parts = np.empty(maps.shape, maps.dtype), [means[:, *cells]]
+        if maps.dtype == np.float32 and len(maps) >= 2 * len(means):
+            # Rounded values and then their errors: as exact, and faster if each is used often.
+            rounded = parts[0].astype(np.float32)
+            parts = [rounded, (parts[0] - rounded).astype(np.float32)]
         # Maps that follow each other in the cycle, as a year's months do, go in one step.
         for start, end in pairwise([0, *np.flatnonzero(np.diff(here) != 1) + 1, len(here)]):
-            run = (slice(here[start], here[start] + end - start), *cells)
+            run = slice(here[start], here[start] + end - start)
             values = maps[start:end] if scale == 1 else maps[start:end] * np.float64(scale)
             for part in parts:
                 values = np.subtract(values, part[run], out=result[start:end])

@@ -75,9 +75,9 @@ def assert_same_modes(model, exact):
     assert errors.max() < 2e-3
 
 
-@pytest.mark.parametrize("chunks", CHUNKS.values())
+@pytest.mark.parametrize(("chunks", "most"), [(CHUNKS["time"], 5), (CHUNKS["space"], 4)])
 @pytest.mark.parametrize("compressed", [False, True])
-def test_a_fit_takes_five_reads(climate, exact, saved, on_disk, reads, chunks, compressed):
+def test_a_fit_takes_few_reads(climate, exact, saved, on_disk, reads, chunks, most, compressed):
     path = saved(climate, encoding={"sst": {"chunksizes": chunks, "zlib": compressed}})
     with dask.config.set(num_workers=2):
         if compressed:
@@ -85,7 +85,7 @@ def test_a_fit_takes_five_reads(climate, exact, saved, on_disk, reads, chunks, c
         else:
             model = nlpca.EOF(prepare=nlpca.Preparation()).fit(nlpca.open_field(path))
     threads, sizes = zip(*reads, strict=True)
-    assert sum(sizes) <= 5 * climate.size
+    assert sum(sizes) <= most * climate.size
     assert len(set(threads)) > 1 and threading.get_ident() not in threads
     assert_same_modes(model, exact)
 

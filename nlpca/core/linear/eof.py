@@ -7,15 +7,22 @@ import torch
 from torch import Tensor
 
 from nlpca.core.devices import free_memory
-from nlpca.core.linear.products import Matrix, as_tensor, times
+from nlpca.core.linear.products import (
+    Matrix,
+    as_tensor,
+    gram,
+    has_whole_rows,
+    there_and_back,
+    times,
+)
 from nlpca.core.linear.spectrum import leading_eigenpairs
-from nlpca.core.linear.tiled import FLOAT32_REACH, block_width, leading_left_vectors
+from nlpca.core.linear.tiled import REACH, LeadingVectors, block_width, leading_left_vectors
 from nlpca.core.signs import mode_signs
 from nlpca.memory import require_memory
 from nlpca.tiled_matrix import TiledMatrix
 
 # A Gram matrix is cheaper than repeated passes while its side is below this many blocks of vectors.
-_GRAM_BLOCKS = 60
+_GRAM_BLOCKS, _GRAM_BLOCKS_ON_DISK = 60, 20
 # Modes with a smaller share of the variance are rounding errors. Float32's allows for a mean, such
 # as 300 K, that was far larger than the anomalies when they were rounded.
 _LEAST_SHARE_FLOAT32, _LEAST_SHARE = 1e-10, 1e-14
@@ -50,7 +57,9 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
     short, long = sorted(matrix.shape)
     count, streamed = min(n_modes, short), isinstance(matrix, TiledMatrix)
     width = block_width(count, matrix)
-    by_gram = not streamed and short <= _GRAM_BLOCKS * width
+    by_gram = short <= (_GRAM_BLOCKS_ON_DISK if streamed else _GRAM_BLOCKS) * width
+    if streamed:  # each tile must span the shorter side
+        by_gram &= has_whole_rows(matrix.T if matrix.shape[0] < matrix.shape[1] else matrix)
     needed = (6 * matrix.dtype.itemsize if streamed else 40) * long * width
     needed += 16 * short**2 if by_gram else 600 * short * width
     if not streamed:
@@ -63,11 +72,11 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
         available=free_memory(device),
     )
     rows = matrix if streamed else matrix.to(device)
-    subspace, scores, squares = _leading_subspace(rows, count, by_gram, device)
+    vectors, mixing, scores, squares = _leading_subspace(rows, count, by_gram, device)
     _, singular, rotation = torch.linalg.svd(scores, full_matrices=False)
     least = _LEAST_SHARE_FLOAT32 if matrix.dtype.itemsize < 8 else _LEAST_SHARE
     rank = int((singular.square() > least * squares).sum())
-    patterns = rotation[:rank] @ subspace.T
+    patterns = (rotation[:rank] @ mixing.T) @ vectors.T
     signs = mode_signs(patterns)
     return EOFBasis(
         patterns=patterns.mul_(signs[:, None]),
@@ -79,43 +88,41 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
 
 def _leading_subspace(
     rows: Matrix, count: int, by_gram: bool, device: torch.device
-) -> tuple[Tensor, Tensor, Tensor]:
-    """An orthonormal (feature, count) basis, the rows' scores in it, and their sum of squares."""
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Vectors (feature, count) and a matrix whose product is an orthonormal basis; the rows' scores
+    in that basis; and their sum of squares. The product is left to the caller, who has another.
+    """
     is_wide = rows.shape[0] < rows.shape[1]
     wide: Any = rows if is_wide else rows.T
-    if by_gram:
-        vectors, products = _gram_vectors(wide, count), None
-    else:
-        vectors, squares, products = leading_left_vectors(wide, count, device, judge_right=is_wide)
+    vectors, squares, products = (
+        _from_gram_matrix(wide, count, device)
+        if by_gram
+        else leading_left_vectors(wide, count, device, judge_right=is_wide)
+    )
+    identity = torch.eye(count, dtype=torch.float64, device=device)
     if products is None:
         subspace = torch.linalg.qr(times(rows.T, vectors)).Q if is_wide else vectors
         squares = subspace.new_zeros(())
-        return subspace, times(rows, subspace, squares), squares
+        return subspace, identity, times(rows, subspace, squares), squares
     if not is_wide:
-        return vectors, products[0], squares
+        return vectors, identity, products[0], squares
     # A' U has orthogonal columns but for the tolerance, so Cholesky's factor is as good as QR's.
-    lengths = products[0].norm(dim=0)
-    patterns, scores = products[0].div_(lengths), products[1] / lengths
-    inverse = torch.linalg.inv(torch.linalg.cholesky(patterns.T @ patterns, upper=True))
-    return patterns @ inverse, scores @ inverse, squares
+    factor = torch.linalg.cholesky(products[0].T @ products[0], upper=True)
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=True)
+    return products[0], inverse, products[1] @ inverse, squares
 
 
-def _gram_vectors(wide: Tensor, count: int) -> Tensor:
+def _from_gram_matrix(wide: Matrix, count: int, device: torch.device) -> LeadingVectors:
     """The leading left singular vectors of a matrix that is no taller than wide."""
+    streamed = isinstance(wide, TiledMatrix)
     # On a GPU, float32 products may be rounded further, to TF32.
-    if wide.dtype == torch.float32 and wide.device.type == "cpu" and len(wide) > 10 * count:
-        gram = _gram(wide)
-        if 1e-20 < gram.trace() < 1e20:
-            values, vectors = leading_eigenpairs(gram, count)
-            if values[-1] > FLOAT32_REACH * values[0]:
-                return vectors
-    return leading_eigenpairs(_gram(wide.double()), count)[1]
-
-
-def _gram(wide: Tensor) -> Tensor:
-    """wide @ wide.T, with most of one triangle copied from the other."""
-    gram, step = wide.new_empty(len(wide), len(wide)), max(len(wide) // 6 + 1, 96)
-    for start in range(0, len(wide), step):
-        band = wide[start : start + step] @ wide[start:].T
-        gram[start : start + step, start:], gram[start:, start : start + step] = band, band.T
-    return gram
+    in_float32 = wide.dtype.itemsize == 4 and (streamed or device.type == "cpu")
+    trials = [torch.float32] if in_float32 and len(wide) > 10 * count else []
+    for dtype in [*trials, torch.float64]:
+        products = gram(wide, dtype).to(device)
+        if dtype == torch.float64 or 1e-20 < products.trace() < 1e20:
+            values, vectors = leading_eigenpairs(products, count)
+            if in_reach := bool(values[-1] > REACH[dtype] * values[0]):
+                break
+    in_one_pass = there_and_back(wide.T, vectors, None) if streamed and in_reach else None
+    return LeadingVectors(vectors, products.trace(), in_one_pass)

@@ -11,6 +11,7 @@ from torch import Tensor
 from nlpca.tiled_matrix import Index, TiledMatrix, Tiles
 
 _PANEL = 2**19  # elements that are multiplied at once, and stay in the cache
+_MOST_IN_A_PANEL = 4096  # rows or columns
 
 Matrix = Tensor | TiledMatrix
 
@@ -53,6 +54,31 @@ def there_and_back(
         return there, back
     there = times(matrix, right, squares).sub_(less)
     return there, times(matrix.T, there)
+
+
+def gram(matrix: Matrix, dtype: torch.dtype) -> Tensor:
+    """`matrix @ matrix.T`, multiplied in `dtype`. Each column must lie in one tile."""
+    if isinstance(matrix, TiledMatrix):
+        precision = np.float32 if dtype == torch.float32 else np.float64
+        return torch.from_numpy(matrix.summed(partial(_gram_of_tiles, len(matrix), precision))[0])
+    wide = matrix.to(dtype)
+    result, step = wide.new_empty(len(wide), len(wide)), max(len(wide) // 6 + 1, 96)
+    # Most of one triangle is copied from the other.
+    for start in range(0, len(wide), step):
+        band = wide[start : start + step] @ wide[start:].T
+        result[start : start + step, start:], result[start:, start : start + step] = band, band.T
+    return result
+
+
+def _gram_of_tiles(n_rows: int, precision: type, tiles: Tiles) -> list[np.ndarray]:
+    result = np.zeros((n_rows, n_rows))
+    for _, _, tile in tiles:
+        for start in range(0, tile.shape[1], _MOST_IN_A_PANEL):
+            panel = tile[:, start : start + _MOST_IN_A_PANEL].astype(precision, copy=False)
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller then tries float64
+                result += panel @ panel.T
+        del tile, panel  # before the next is read
+    return [result]
 
 
 def _in_one_pass(
@@ -108,7 +134,7 @@ def _sum_of_squares(panel: np.ndarray) -> float:
 
 def _panels(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
     """The rows and columns of strips that are cut across a matrix's longer side."""
-    step = min(max(_PANEL // max(min(shape), 1), 256), 4096)
+    step = min(max(_PANEL // max(min(shape), 1), 256), _MOST_IN_A_PANEL)
     for start in range(0, max(shape), step):
         strip = slice(start, start + step)
         yield (strip, slice(None)) if shape[0] >= shape[1] else (slice(None), strip)

@@ -11,9 +11,8 @@ from nlpca.core.linear.products import Matrix, as_tensor, has_whole_rows, there_
 from nlpca.core.linear.spectrum import SymmetricOperator, block_lanczos, random_rows
 from nlpca.tiled_matrix import TiledMatrix
 
-# A float32 A A' gives accurate modes down to this share of the first one's variance.
-FLOAT32_REACH = 1e-3
-_FLOAT64_REACH = 1e-6
+# A A' in each precision gives accurate modes down to this share of the first one's variance.
+REACH = {torch.float32: 1e-3, torch.float64: 1e-6}
 
 _SPARE_VECTORS = 10
 _SPARE_VECTORS_ON_DISK = 26  # a pass costs more there than a wider block does
@@ -59,7 +58,7 @@ def leading_left_vectors(
     border = max(0, capacity + width - size)
     start, dtype = _start_and_precision(wide, count, width)
     gram = _Gram(wide, dtype, device)
-    reach = FLOAT32_REACH / 10 if dtype == torch.float32 else _FLOAT64_REACH
+    reach = REACH[dtype] / 10 if dtype == torch.float32 else REACH[dtype]
 
     def bordered(rows: Tensor) -> Tensor:
         return torch.nn.functional.pad(rows, (0, border))
@@ -103,7 +102,7 @@ def _start_and_precision(wide: Matrix, count: int, width: int) -> tuple[Tensor, 
         vectors, values, _ = torch.linalg.svd(image, full_matrices=False)
     if width >= count + 2:
         vectors[:, -1] = noise[:, -1]  # for a mode that lies wholly in other columns
-    in_reach = 1e-12 < values[0] < 1e20 and values[count - 1] > FLOAT32_REACH * values[0]
+    in_reach = 1e-12 < values[0] < 1e20 and values[count - 1] > REACH[torch.float32] * values[0]
     return vectors, sample.dtype if in_reach else torch.float64
 
 
