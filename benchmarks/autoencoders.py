@@ -1,6 +1,7 @@
 """NLPCA ensembles against SciPy's L-BFGS, and how their cost grows."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,23 @@ def run_large() -> None:
 
 
 def run_gpu() -> None:
-    """10,000 members on Monahan-sized data."""
+    """10,000 members on Monahan-sized data, and the default fit on ever longer records."""
     anom = nlpca.anomalies(monahan_sst())
-    cuda, cpu = (_fit(anom, hidden=range(2, 10), n_members=1250, device=d) for d in ("cuda", "cpu"))
+    many = UNTESTED | {"hidden": range(2, 10), "n_members": 1250}
+    _against_the_cpu("10,000 members", anom, **many)
+    surfaces = many | {"hidden": (5, 12), "n_eofs": 20, "n_modes": 2, "modal": False}
+    _against_the_cpu("2,500 surfaces", bent_noise(350, 30, seed=1), **surfaces)
+    for data in (anom, bent_noise(6000), bent_noise(60_000)):
+        _against_the_cpu(f"default fit, {len(data):,} samples", data)
+
+
+def _against_the_cpu(name: str, data: Any, **options: Any) -> None:
+    cuda, cpu = (
+        measure(partial(nlpca.NLPCA(device=device, **options).fit, data), repeats=3)
+        for device in ("cuda", "cpu")
+    )
     note = f"median FEV {_median_fev(cuda):.2%}, on the CPU {_median_fev(cpu):.2%}"
-    report("NLPCA on CUDA, 10,000 members", cuda, {"the CPU": cpu}, note)
+    report(f"NLPCA on CUDA, {name}", cuda, {"the CPU": cpu}, note)
 
 
 def _fit(data: Any, **options: Any) -> Measurement:

@@ -28,7 +28,7 @@ def run_interpreted(check):
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
-def compiled_for_gpu(kernel, types, constants, *, capability=90, num_warps=4):
+def compiled_for_gpu(kernel, types, constants, options, *, capability=90):
     """`kernel` built for an H100, or another GPU. `types` gives arguments', as "*fp32" or "i32"."""
     import triton
     from triton.backends.compiler import GPUTarget
@@ -40,7 +40,7 @@ def compiled_for_gpu(kernel, types, constants, *, capability=90, num_warps=4):
     compiled = triton.compile(
         ASTSource(kernel, signature, constants),
         target=GPUTarget("cuda", capability, 32),
-        options={"num_warps": num_warps},
+        options=options,
     )
     assert compiled.asm["cubin"]
     return compiled

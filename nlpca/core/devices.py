@@ -9,8 +9,8 @@ import torch
 from nlpca.errors import InputError
 from nlpca.memory import available_memory
 
-# Starting CUDA takes about as long as a CPU needs for this many multiply-adds.
-_WORTH_A_GPU = 2e10
+# Starting CUDA and Triton takes about 3 s, in which a CPU does about this many multiply-adds.
+_WORTH_A_GPU = 1e11
 
 
 def _forget_threads() -> None:

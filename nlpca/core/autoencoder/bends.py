@@ -13,6 +13,7 @@ from torch import Tensor
 # Products of more PCs than this would be too many to fit.
 _MOST_PREDICTORS = 3
 _TINY = 1e-12
+_RIDGE = 1e-10
 
 
 class Shape(StrEnum):
@@ -57,8 +58,14 @@ def _products(columns: list[Tensor], degree: int) -> list[Tensor]:
 
 def _explained(given: list[Tensor], added: list[Tensor], targets: Tensor) -> Tensor:
     """(series, added): the sum of squares of `targets` that each further predictor explains."""
-    basis = torch.linalg.qr(torch.stack([*given, *added], dim=1).mT).Q
-    return (targets @ basis[..., len(given) :]).square().sum(1)
+    # The normal equations in float64, since a GPU takes a batch of QR factors one at a time.
+    predictors = torch.stack([*given, *added], dim=1).double()
+    gram = predictors @ predictors.mT
+    # A predictor that repeats earlier ones, as where a PC has only two values, explains nothing.
+    gram.diagonal(dim1=1, dim2=2).add_(_RIDGE * gram[:, :1, 0]).mul_(1 + _RIDGE)
+    factor, moments = torch.linalg.cholesky_ex(gram).L, predictors @ targets.double().mT
+    coefficients = torch.linalg.solve_triangular(factor, moments, upper=False)
+    return coefficients[:, len(given) :].square().sum(2).to(targets.dtype)
 
 
 def _hollowness(first: Tensor, second: Tensor, ones: Tensor) -> Tensor:

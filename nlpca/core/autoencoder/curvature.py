@@ -30,15 +30,25 @@ def starting_inverse_hessian(weights: Tensor) -> Tensor:
     return start
 
 
+def update_backend(n_weights: int, backend: Backend) -> Backend:
+    """`backend` for a whole inverse Hessian, and "torch" for the steps that stand for one."""
+    return backend if n_weights <= _MOST_WEIGHTS_FOR_A_MATRIX else "torch"
+
+
 def bind_update(position: Position, trial: Evaluation, moved: Tensor, backend: Backend) -> Kernel:
     """A function that takes the networks where `moved` is true from `position` to `trial`.
 
     It updates their inverse Hessians, as `update_inverse_hessian` does, and their directions.
     """
-    if backend == "numba" and position.inverse_hessian.ndim == 3:
+    backend = update_backend(trial.weights.shape[1], backend)
+    if backend == "numba":
         from nlpca.core.autoencoder import curvature_numba
 
         return curvature_numba.bind(position, trial, moved)
+    if backend == "triton":
+        from nlpca.core.autoencoder import curvature_triton
+
+        return curvature_triton.bind(position, trial, moved)
     return partial(_update, position, trial, moved)
 
 

@@ -12,6 +12,7 @@ from nlpca.core.lanes import aligned_empty, loader, routine, spreader, store, to
 
 Array = np.ndarray
 load, spread = loader(4 * LANES), spreader(LANES)
+_ROWS_AT_ONCE = 4
 
 
 def bind(position: Position, trial: Evaluation, moved: Tensor) -> Kernel:
@@ -33,10 +34,9 @@ def _bind_update(
     weights: Array, gradient: Array, inverse_hessian: Array, direction: Array,
     slope: Array, length: Array,
 ) -> None:  # fmt: skip
-    turn = 0
-    for b in range(len(moved)):
-        turn += moved[b]
-        if moved[b] and turn % n_threads == thread:
+    # Always the same networks, since their matrices are then in this core's cache.
+    for b in range(thread, len(moved), n_threads):
+        if moved[b]:
             slope[b], length[b] = _network(
                 n_weights[b], new_weights[b], new_gradient[b], weights[b], gradient[b],
                 inverse_hessian[b], direction[b], scratch[thread],
@@ -53,18 +53,22 @@ def _network(
     for n in range(0, size, LANES):
         store(step, n, load(new_weights, n) - load(weights, n))
         store(change, n, load(new_gradient, n) - load(gradient, n))
+        store(partner, n, spread(0.0))
         store(weights, n, load(new_weights, n))
         store(gradient, n, load(new_gradient, n))
         curvature += load(step, n) * load(change, n)
     r = 1 / total(curvature) if total(curvature) > LEAST_CURVATURE else 0.0
 
     # The matrix is symmetric, so its products are sums of rows, with no sum across lanes.
+    # This first pass goes along the rows, which the processor can then fetch ahead.
+    for i in range(0, size, _ROWS_AT_ONCE):
+        for n in range(0, size, LANES):
+            bent = load(partner, n)
+            for row in range(np.uint64(i), np.uint64(i + _ROWS_AT_ONCE)):
+                bent += load(inverse_hessian[row], n) * change[row]
+            store(partner, n, bent)
     for n in range(0, size, LANES):
-        bent = spread(0.0)
-        for i in range(size):
-            bent += load(inverse_hessian[i], n) * change[i]
-        store(partner, n, bent)
-        bend += bent * load(change, n)
+        bend += load(partner, n) * load(change, n)
     half_gain = 0.5 * (1 + r * total(bend))
     for n in range(0, size, LANES):
         store(partner, n, (load(step, n) * half_gain - load(partner, n)) * r)
@@ -72,9 +76,9 @@ def _network(
     for n in range(0, size, LANES):
         steps, partners, heading = load(step, n), load(partner, n), spread(0.0)
         for i in range(size):
-            row = load(inverse_hessian[i], n) + steps * partner[i] + partners * step[i]
-            store(inverse_hessian[i], n, row)
-            heading -= row * gradient[i]
+            entries = load(inverse_hessian[i], n) + steps * partner[i] + partners * step[i]
+            store(inverse_hessian[i], n, entries)
+            heading -= entries * gradient[i]
         store(direction, n, heading)
         slope += heading * load(gradient, n)
         squared_length += heading * heading

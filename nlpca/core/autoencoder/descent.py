@@ -4,17 +4,20 @@ This is the policy, for every device: which steps are accepted, and when a netwo
 arithmetic is in `loss` and `curvature`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessian
-from nlpca.core.autoencoder.loss import bind_loss
+from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessian, update_backend
+from nlpca.core.autoencoder.loss import bind_loss, loss_backend
 from nlpca.core.autoencoder.problem import Evaluation, Position, Problem, whole_lanes
 from nlpca.core.autoencoder.stopping import EarlyStopping
 from nlpca.core.backend import Backend, default_backend
+from nlpca.core.cuda_graphs import recorded
 
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACK = 0.3
@@ -70,16 +73,22 @@ class Descent:
         )
         self._evaluate = bind_loss(problem, self.trial, self.running, backend)
         self._update = bind_update(self._position, self.trial, self._moved, backend)
+        size = weights.shape[1]
+        forms = {loss_backend(shape, size, backend), update_backend(size, backend)}
+        self._is_recordable = weights.is_cuda and forms == {"triton"}
+        self._replay: Callable[[], None] | None = None
 
     @torch.inference_mode()
     def advance(self, n_evaluations: int) -> None:
         """Run a block of evaluations. The host waits for the device only at its start."""
         active = self.running.nonzero()[:, 0]
         for _ in range(n_evaluations):
-            self._evaluate(active)
-            self._judge_trial()
-            self._update(active)
-            self._propose_trial()
+            if self._replay:
+                self._replay()
+                continue
+            self._iterate(active)
+            if self._is_recordable:
+                self._replay = recorded(partial(self._iterate, active), active.device)
 
     def take_over(self, other: "Descent") -> None:
         """Start from the best weights, and the curvature, that `other` found on fewer samples.
@@ -100,6 +109,12 @@ class Descent:
         self._evaluate(self.running.nonzero()[:, 0])
         self.running.fill_(False)
         return self.trial
+
+    def _iterate(self, active: Tensor) -> None:
+        self._evaluate(active)
+        self._judge_trial()
+        self._update(active)
+        self._propose_trial()
 
     def _judge_trial(self) -> None:
         trial, moved = self.trial, self._moved

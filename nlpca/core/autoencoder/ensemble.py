@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -145,20 +146,23 @@ def _assemble(
     shape, blocks = ensemble.architecture, ensemble.blocks
     sizes = [min(_DRAW, cohort.size - first) for cohort, first in draws]
     weights = np.zeros((sum(sizes), size), dtype=np.float32)
-    counts = np.zeros((sum(sizes), whole_lanes(len(blocks))), dtype=np.float32)
     n_blocks = int(blocks.max()) + 1
+    # By block, and last the zero that the padding counts.
+    counts, each = np.zeros((sum(sizes), n_blocks + 1), dtype=np.float32), np.arange(n_blocks)
+    shared_counts = cache(partial(fold_counts, blocks=each))
     for (cohort, first), n, end in zip(draws, sizes, np.cumsum(sizes), strict=True):
         rng = np.random.default_rng((*cohort.key, first))
         start = shape.starting_weights(rng, cohort.width, n)
         repeats = None if cohort.resample is None else resample_blocks(cohort.resample, n_blocks)
         weights[end - n : end, : start.shape[1]] = start
-        counts[end - n : end, : len(blocks)] = (
-            draw_counts(rng, blocks, n, repeats)
+        counts[end - n : end, :-1] = (
+            draw_counts(rng, each, n, repeats)
             if cohort.folds is None
-            else fold_counts(cohort.folds, blocks, range(first, first + n))
+            else shared_counts(cohort.folds, networks=range(first, first + n))
         )
 
-    series = torch.zeros((shape.n_inputs, counts.shape[1]), dtype=torch.float32, device=device)
+    padded = np.pad(blocks, (0, whole_lanes(len(blocks)) - len(blocks)), constant_values=n_blocks)
+    series = torch.zeros((shape.n_inputs, len(padded)), dtype=torch.float32, device=device)
     series[:, : len(blocks)] = ensemble.series.T
 
     def per_network(values: Any, dtype: torch.dtype) -> Tensor:
@@ -170,7 +174,7 @@ def _assemble(
         targets=series,
         width=per_network([cohort.width for cohort, _ in draws], torch.int64),
         penalty=per_network([cohort.penalty for cohort, _ in draws], torch.float32),
-        counts=torch.tensor(counts, device=device),
+        counts=torch.tensor(counts, device=device)[:, torch.tensor(padded, device=device)],
     )
     starts = torch.tensor(weights, device=device)
     if ensemble.cycle:

@@ -5,15 +5,26 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from nlpca.core.autoencoder.architecture import Architecture
 from nlpca.core.autoencoder.network import TanhNetwork
 from nlpca.core.autoencoder.problem import Evaluation, Kernel, Problem
 from nlpca.core.backend import Backend
 
 
+def loss_backend(shape: Architecture, n_weights: int, backend: Backend) -> Backend:
+    """`backend` if it has a kernel for networks of this kind and size, and otherwise "torch"."""
+    if not isinstance(shape, TanhNetwork):
+        return "torch"
+    if backend == "triton":
+        from nlpca.core.autoencoder import loss_triton
+
+        return backend if loss_triton.supports(shape, n_weights) else "torch"
+    return backend
+
+
 def bind_loss(problem: Problem, trial: Evaluation, running: Tensor, backend: Backend) -> Kernel:
     """A function that fills in `trial`, at least for the networks where `running` is true."""
-    if not isinstance(problem.architecture, TanhNetwork):
-        backend = "torch"
+    backend = loss_backend(problem.architecture, trial.weights.shape[1], backend)
     if backend == "numba":
         from nlpca.core.autoencoder import loss_numba
 
@@ -21,8 +32,7 @@ def bind_loss(problem: Problem, trial: Evaluation, running: Tensor, backend: Bac
     if backend == "triton":
         from nlpca.core.autoencoder import loss_triton
 
-        if loss_triton.supports(problem, trial):
-            return loss_triton.bind(problem, trial, running)
+        return loss_triton.bind(problem, trial, running)
     return partial(_evaluate, problem, trial, running)
 
 

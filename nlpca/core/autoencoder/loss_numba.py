@@ -14,6 +14,7 @@ from nlpca.core.autoencoder.network import RIDGE
 from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem
 from nlpca.core.kernels import share_torch_threads, threaded_kernel
 from nlpca.core.lanes import (
+    FLOATS_PER_LINE,
     aligned_empty,
     inlined_routine,
     loader,
@@ -28,9 +29,15 @@ from nlpca.core.lanes import (
 
 Array = np.ndarray
 load, spread = loader(4 * LANES), spreader(LANES)
+load_line, spread_line = loader(4 * FLOATS_PER_LINE), spreader(FLOATS_PER_LINE)
+_DOUBLES_PER_LINE = FLOATS_PER_LINE // 2
 
 # Not a power of two, which would put every row of the tape in the same cache set.
-_TILE = 25 * LANES
+_TILE = 19 * LANES
+# Up to this size, reading all tiles' activations back costs less than working them out again.
+_MOST_TAPE_BYTES = 4e6
+
+_Sizes = tuple[int, int, int, bool]  # inputs, units, heads, and whether the bottleneck is circular
 
 
 class _Net(NamedTuple):
@@ -42,16 +49,19 @@ class _Net(NamedTuple):
     heads: int
     circular: bool
     record: int
-    hidden: int
-    code: int
-    decoded: int
+    residual: int
     slopes: int
     code_slopes: int
-    residual: int
+    # One tile's activations.
+    inverse_radius: int
+    hidden: int
+    code: int
+    features: int  # of each head: the constant, and then the decoding layer
+    end: int
 
 
 # The tape's first rows. The rest depend on the network's sizes.
-_ONES, _SPARE, _INVERSE_RADIUS, _FIRST_FREE_ROW = range(4)
+_ONES, _SPARE, _FIRST_FREE_ROW = 0, 1, 3
 
 
 def bind(problem: Problem, trial: Evaluation, running: Tensor) -> Kernel:
@@ -59,65 +69,70 @@ def bind(problem: Problem, trial: Evaluation, running: Tensor) -> Kernel:
     shape, threads = problem.architecture, share_torch_threads()
     rank = trial.output.shape[1]
     sizes = (shape.n_inputs, shape.n_units, shape.n_heads, shape.circular)
-    n_rows = _FIRST_FREE_ROW + (2 + shape.n_heads) * rank + 2 * shape.n_units + shape.n_inputs
-    tapes = aligned_empty(threads, n_rows, _TILE)
+    n_tiles = -(-problem.counts.shape[1] // _TILE)
+    one, whole = (_lay_out(*sizes, rank - 1, slot).end for slot in (0, n_tiles - 1))
+    keeps_all = 4 * whole * _TILE <= _MOST_TAPE_BYTES
+    tapes = aligned_empty(threads, whole if keeps_all else one, _TILE)
     tapes[:, _ONES] = 1
-    # The spare row keeps two threads' equations out of one cache line.
-    equations = np.zeros((threads, rank + 8, rank + shape.n_inputs))
+    row_size = _whole_lines(shape.n_inputs) + _whole_lines(rank)
+    # The spare rows keep one thread's prefetching away from the next one's equations.
+    equations = aligned_empty(threads, rank + 8, row_size, dtype=float)
     tensors = (
         *(running, problem.series, problem.targets, problem.width),
         *(problem.penalty, problem.counts, trial.weights, trial.gradient, trial.output),
         *(trial.objective, trial.train_error, trial.validation_error, trial.whole_error),
     )
-    run = _bind_evaluate(*sizes, tapes, equations, *(tensor.numpy() for tensor in tensors))
+    run = _bind_evaluate(*sizes, keeps_all, tapes, equations, *(x.numpy() for x in tensors))
     return lambda active: run()
 
 
 @threaded_kernel
 def _bind_evaluate(
     thread: int, n_threads: int,
-    n_inputs: int, n_units: int, n_heads: int, circular: bool, tapes: Array, equations: Array,
-    running: Array, series: Array, targets: Array, width: Array,
+    n_inputs: int, n_units: int, n_heads: int, circular: bool, keeps_all: bool,
+    tapes: Array, equations: Array, running: Array, series: Array, targets: Array, width: Array,
     penalty: Array, counts: Array, weights: Array, gradient: Array, output: Array,
     objective: Array, train_error: Array, validation_error: Array, whole_error: Array,
 ) -> None:  # fmt: skip
-    turn = 0
+    turn, sizes = 0, (n_inputs, n_units, n_heads, circular)
     for b in range(len(running)):
         turn += running[b]
         if running[b] and turn % n_threads == thread:
-            net = _lay_out(n_inputs, width[b], n_units, n_heads, circular)
             objective[b], train_error[b], validation_error[b], whole_error[b] = _network(
-                net, series, targets, counts[b], penalty[b],
+                sizes, width[b], keeps_all, series, targets, counts[b], penalty[b],
                 weights[b], gradient[b], output[b], tapes[thread], equations[thread],
             )  # fmt: skip
 
 
 @routine
-def _lay_out(inputs: int, width: int, units: int, heads: int, circular: bool) -> _Net:
-    code = _FIRST_FREE_ROW + width
-    decoded = code + units
-    slopes = decoded + heads * width
-    code_slopes = slopes + width
+def _lay_out(inputs: int, units: int, heads: int, circular: bool, width: int, slot: int) -> _Net:
+    """The rows for a tile whose activations come after those of `slot` others."""
+    slopes = _FIRST_FREE_ROW + inputs
+    code_slopes, n_activations = slopes + width, 1 + width + units + heads * (1 + width)
+    first = code_slopes + units + slot * n_activations
+    code = first + 1 + width
     return _Net(
         inputs, width, units, heads, circular, inputs + 2 * units + 2,
-        _FIRST_FREE_ROW, code, decoded, slopes, code_slopes, code_slopes + units,
+        _FIRST_FREE_ROW, slopes, code_slopes,
+        first, first + 1, code, code + units, first + n_activations,
     )  # fmt: skip
 
 
 @inlined_routine
 def _network(
-    net: _Net, x: Array, y: Array, counts: Array, penalty: float, w: Array,
-    gradient: Array, output: Array, tape: Array, equations: Array,
+    sizes: _Sizes, width: int, keeps_all: bool, x: Array, y: Array, counts: Array, penalty: float,
+    w: Array, gradient: Array, output: Array, tape: Array, equations: Array,
 ) -> tuple[float, float, float, float]:  # fmt: skip
-    n_samples = len(counts)
+    net, n_samples = _lay_out(*sizes, width, 0), len(counts)
     for i in range(net.width + 1):
-        for j in range(net.width + 1 + net.inputs):
+        for j in range(equations.shape[1]):
             equations[i, j] = 0.0
     for start in range(0, n_samples, _TILE):
         size = min(_TILE, n_samples - start)
+        net = _lay_out(*sizes, width, keeps_all * start // _TILE)
         _forward(net, x, w, tape, start, size)
         _add_normal_equations(net, y, counts, tape, equations, start, size)
-    n_train = equations[0, 0] / net.heads
+    n_train = equations[0, _whole_lines(net.inputs)] / net.heads
     shrinkage = _solve(net, equations, output)
 
     for i in range(len(gradient)):
@@ -125,7 +140,8 @@ def _network(
     train = held_out = whole = n_held_out = 0.0
     for start in range(0, n_samples, _TILE):
         size = min(_TILE, n_samples - start)
-        if n_samples > _TILE:
+        net = _lay_out(*sizes, width, keeps_all * start // _TILE)
+        if n_samples > _TILE and not keeps_all:
             _forward(net, x, w, tape, start, size)
         for p in range(net.units):
             for n in range(0, size, LANES):
@@ -161,34 +177,33 @@ def _tanh(z: Any) -> Any:
 
 
 @routine
-def _dot(a: Array, b: Array, b_start: int, size: int) -> float:
-    products = spread(0.0)
-    for n in range(0, size, LANES):
-        products += load(a, n) * load(b, b_start + n)
-    return total(products)
+def _add_dots(
+    left: Array, right: Array, start: int, size: int, sums: Array, left_step: int, right_step: int
+) -> None:
+    """sums[i * left_step + k * right_step] += left[i] . right[k, start:], over `size` samples.
 
-
-@routine
-def _add_dots(a: Array, rows: Array, start: int, size: int, sums: Array) -> None:
-    """sums[i] += a . rows[i, start:], five rows at a time so that each load of `a` serves five."""
-    whole = len(rows) - len(rows) % 5
-    for i in range(0, whole, 5):
-        s0 = s1 = s2 = s3 = s4 = spread(0.0)
-        r0, r1, r2, r3, r4 = rows[i], rows[i + 1], rows[i + 2], rows[i + 3], rows[i + 4]
-        for n in range(0, size, LANES):
-            value, at = load(a, n), start + n
-            s0 += value * load(r0, at)
-            s1 += value * load(r1, at)
-            s2 += value * load(r2, at)
-            s3 += value * load(r3, at)
-            s4 += value * load(r4, at)
-        sums[i] += total(s0)
-        sums[i + 1] += total(s1)
-        sums[i + 2] += total(s2)
-        sums[i + 3] += total(s3)
-        sums[i + 4] += total(s4)
-    for i in range(whole, len(rows)):
-        sums[i] += _dot(a, rows[i], start, size)
+    Rows go two by five, so that seven loads serve ten products. Where they run out, the last
+    stands in for the rest.
+    """
+    last = len(right) - 1
+    for i in range(0, len(left), 2):
+        first, second = left[i], left[min(i + 1, len(left) - 1)]
+        for k in range(0, len(right), 5):
+            r0, r1, r2 = right[k], right[min(k + 1, last)], right[min(k + 2, last)]
+            r3, r4 = right[min(k + 3, last)], right[min(k + 4, last)]
+            u0 = u1 = u2 = u3 = u4 = v0 = v1 = v2 = v3 = v4 = spread_line(0.0)
+            for n in range(0, size, FLOATS_PER_LINE):
+                u, v, at = load_line(first, n), load_line(second, n), start + n
+                x0, x1, x2 = load_line(r0, at), load_line(r1, at), load_line(r2, at)
+                x3, x4 = load_line(r3, at), load_line(r4, at)
+                u0, u1, u2, u3, u4 = u0 + u * x0, u1 + u * x1, u2 + u * x2, u3 + u * x3, u4 + u * x4
+                v0, v1, v2, v3, v4 = v0 + v * x0, v1 + v * x1, v2 + v * x2, v3 + v * x3, v4 + v * x4
+            block = (u0, u1, u2, u3, u4), (v0, v1, v2, v3, v4)
+            for a in range(min(2, len(left) - i)):
+                for b in range(min(5, len(right) - k)):
+                    sums[np.uint64((i + a) * left_step + (k + b) * right_step)] += total(
+                        block[a][b]
+                    )
 
 
 @routine
@@ -224,62 +239,71 @@ def _forward(net: _Net, x: Array, w: Array, tape: Array, start: int, size: int) 
         for n in range(0, size, LANES):
             u, v = load(tape[net.code], n), load(tape[net.code + 1], n)
             inverse_radius = 1.0 / root(u * u + v * v + LEAST_SQUARED_RADIUS)
-            store(tape[_INVERSE_RADIUS], n, inverse_radius)
+            store(tape[net.inverse_radius], n, inverse_radius)
             store(tape[net.code], n, u * inverse_radius)
             store(tape[net.code + 1], n, v * inverse_radius)
     for head in range(net.heads):
+        first = net.features + head * (1 + net.width)
+        for n in range(0, size, LANES):
+            store(tape[first], n, spread(1.0))
         for j in range(net.width):
             at = net.units + j * net.record + net.inputs + 1 + net.units
             for n in range(0, size, LANES):
                 z = spread(w[at + net.units])
                 for p in range(net.units - net.heads + 1 + head):
                     z += load(tape[net.code + p], n) * w[at + p]
-                store(tape[net.decoded + head * net.width + j], n, _tanh(z))
+                store(tape[first + 1 + j], n, _tanh(z))
 
 
 @routine
 def _add_normal_equations(
     net: _Net, y: Array, counts: Array, tape: Array, equations: Array, start: int, size: int
 ) -> None:
-    """Add to the upper triangle of F'CF and, beside it, to F'CY; F is the output layer's input."""
-    weighted = tape[_SPARE]
+    """Add to each row its part of F'CY and then of F'CF's upper triangle, for F the features."""
+    rank, step, gram = net.width + 1, equations.shape[1], _whole_lines(net.inputs)
     for head in range(net.heads):
-        first = net.decoded + head * net.width - 1
-        for j in range(net.width + 1):
-            feature = tape[first + j if j else _ONES]
-            for n in range(0, size, LANES):
-                store(weighted, n, load(feature, n) * maximum(load(counts, start + n), 0.0))
-            if not j:
-                equations[0, 0] += _dot(weighted, feature, 0, size)
-            k = max(j, 1)
-            _add_dots(weighted, tape[first + k : first + net.width + 1], 0, size, equations[j, k:])
-            _add_dots(weighted, y, start, size, equations[j, net.width + 1 :])
+        features = tape[net.features + head * rank :][:rank]
+        for j in range(0, rank, 2):
+            weighted = tape[_SPARE : _SPARE + min(2, rank - j)]
+            for i in range(len(weighted)):
+                for n in range(0, size, LANES):
+                    train_count = maximum(load(counts, start + n), 0.0)
+                    store(weighted[i], n, load(features[j + i], n) * train_count)
+            _add_dots(weighted, y, start, size, equations[j], step, 1)
+            _add_dots(weighted, features[j:], 0, size, equations[j, gram + j :], step, 1)
 
 
 @routine
 def _solve(net: _Net, equations: Array, output: Array) -> float:
     """Symmetric elimination into `output`. Returns the ridge's part of the objective."""
-    rank = net.width + 1
-    ridge = RIDGE * equations[0, 0]
+    rank, gram = net.width + 1, _whole_lines(net.inputs)
+    ridge = RIDGE * equations[0, gram]
     for j in range(1, rank):
-        equations[j, j] += ridge
+        equations[j, gram + j] += ridge
     for j in range(rank):
-        inverse = 1.0 / equations[j, j]
+        inverse = 1.0 / equations[j, gram + j]
         for k in range(j + 1, rank):
-            factor = equations[j, k] * inverse
-            for i in range(k, rank + net.inputs):
-                equations[k, i] -= factor * equations[j, i]
-        for i in range(j + 1, rank + net.inputs):
-            equations[j, i] *= inverse
+            _subtract(equations[k], equations[j], equations[j, gram + k] * inverse, gram + rank)
     squares = 0.0
     for j in range(rank - 1, -1, -1):
+        inverse = 1.0 / equations[j, gram + j]
         for i in range(net.inputs):
-            value = equations[j, rank + i]
-            for k in range(j + 1, rank):
-                value -= equations[j, k] * equations[k, rank + i]
-            equations[j, rank + i] = output[j, i] = value
+            output[j, i] = value = equations[j, i] * inverse
             squares += value * value if j else 0.0
+        for k in range(j):
+            _subtract(equations[k], equations[j], equations[k, gram + j] * inverse, gram)
     return RIDGE * squares
+
+
+@routine
+def _whole_lines(n_doubles: int) -> int:
+    return -(-n_doubles // _DOUBLES_PER_LINE) * _DOUBLES_PER_LINE
+
+
+@routine
+def _subtract(row: Array, other: Array, factor: float, size: int) -> None:
+    for i in range(0, size, _DOUBLES_PER_LINE):
+        store(row, i, load_line(row, i) - load_line(other, i) * factor)
 
 
 @routine
@@ -289,7 +313,7 @@ def _backward_output(
 ) -> tuple[float, float, float]:  # fmt: skip
     """Fill the decoding layer's slopes. Returns two sums of errors and the count held out."""
     # One block of residuals is live at a time, so they are packed into a few cache lines.
-    features, residuals = tape[net.decoded + head * net.width], tape[net.residual]
+    features, residuals = tape[net.features + head * (1 + net.width) + 1], tape[net.residual]
     scale = 2.0 / (n_train * net.heads)
     train = held_out = n_held_out = spread(0.0)
     for n in range(0, size, LANES):
@@ -323,41 +347,43 @@ def _backward_output(
 def _backward_decoder(
     net: _Net, w: Array, gradient: Array, tape: Array, head: int, size: int
 ) -> None:
-    for j in range(net.width):
-        at = net.units + j * net.record + net.inputs + 1 + net.units
-        slopes = tape[net.slopes + j]
-        gradient[at + net.units] += _dot(slopes, tape[_ONES], 0, size)
-        for p in range(net.units - net.heads + 1 + head):
-            gradient[at + p] += _dot(slopes, tape[net.code + p], 0, size)
-            code_slopes, weight = tape[net.code_slopes + p], w[at + p]
-            for n in range(0, size, LANES):
-                store(code_slopes, n, load(code_slopes, n) + load(slopes, n) * weight)
+    slopes, seen = tape[net.slopes : net.slopes + net.width], net.units - net.heads + 1 + head
+    at = net.units + net.inputs + 1 + net.units
+    _add_dots(tape[net.code : net.code + seen], slopes, 0, size, gradient[at:], 1, net.record)
+    _add_dots(tape[_ONES : _ONES + 1], slopes, 0, size, gradient[at + net.units :], 1, net.record)
+    for p in range(seen):
+        for n in range(0, size, LANES):
+            z = load(tape[net.code_slopes + p], n)
+            for j in range(net.width):
+                z += load(slopes[j], n) * w[np.uint64(at + p + j * net.record)]
+            store(tape[net.code_slopes + p], n, z)
 
 
 @routine
 def _backward_encoder(
     net: _Net, x: Array, w: Array, gradient: Array, tape: Array, start: int, size: int
 ) -> None:
+    code_slopes = tape[net.code_slopes : net.code_slopes + net.units]
     if net.circular:
         for n in range(0, size, LANES):
             u, v = load(tape[net.code], n), load(tape[net.code + 1], n)
-            along_u, along_v = load(tape[net.code_slopes], n), load(tape[net.code_slopes + 1], n)
-            turning = (u * along_v - v * along_u) * load(tape[_INVERSE_RADIUS], n)
-            store(tape[net.code_slopes], n, 0.0 - v * turning)
-            store(tape[net.code_slopes + 1], n, u * turning)
-    for p in range(net.units):
-        gradient[p] += _dot(tape[net.code_slopes + p], tape[_ONES], 0, size)
-    slopes = tape[_SPARE]
+            along_u, along_v = load(code_slopes[0], n), load(code_slopes[1], n)
+            turning = (u * along_v - v * along_u) * load(tape[net.inverse_radius], n)
+            store(code_slopes[0], n, 0.0 - v * turning)
+            store(code_slopes[1], n, u * turning)
+    hidden, slopes = tape[net.hidden :][: net.width], tape[net.slopes :][: net.width]
+    at_bias = net.units + net.inputs
     for j in range(net.width):
-        at = net.units + j * net.record
-        hidden = tape[net.hidden + j]
+        bias = spread(0.0)
         for n in range(0, size, LANES):
             slope = spread(0.0)
             for p in range(net.units):
-                slope += load(tape[net.code_slopes + p], n) * w[at + net.inputs + 1 + p]
-            value = load(hidden, n)
-            store(slopes, n, slope * (1.0 - value * value))
-        _add_dots(slopes, x, start, size, gradient[at:])
-        gradient[at + net.inputs] += _dot(slopes, tape[_ONES], 0, size)
-        for p in range(net.units):
-            gradient[at + net.inputs + 1 + p] += _dot(hidden, tape[net.code_slopes + p], 0, size)
+                slope += load(code_slopes[p], n) * w[np.uint64(at_bias + 1 + p + j * net.record)]
+            value = load(hidden[j], n)
+            slope *= 1.0 - value * value
+            store(slopes[j], n, slope)
+            bias += slope
+        gradient[at_bias + j * net.record] += total(bias)
+    _add_dots(tape[_ONES : _ONES + 1], code_slopes, 0, size, gradient, 1, 1)
+    _add_dots(code_slopes, hidden, 0, size, gradient[at_bias + 1 :], 1, net.record)
+    _add_dots(slopes, x, start, size, gradient[net.units :], net.record, 1)

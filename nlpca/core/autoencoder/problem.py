@@ -67,5 +67,6 @@ class Position:
     length: Tensor  # |direction|
 
 
-# Takes the indices of the networks that were running when the block of iterations began.
+# Takes the indices of the networks that were running when the block of iterations began. Only the
+# plain forms need them; the others skip a finished network by themselves.
 Kernel = Callable[[Tensor], None]

@@ -46,6 +46,14 @@ class EOFBasis:
         return times(rows, self.patterns.T)
 
 
+def movable_work(matrix: Any, n_modes: int) -> float:
+    """Roughly, the multiply-adds that a GPU could take over. Tiles stay where they are read."""
+    if isinstance(matrix, TiledMatrix):
+        return 0.0
+    short, long = sorted(matrix.shape)
+    return float(short) * long * min(short, _GRAM_BLOCKS * block_width(n_modes, matrix)) / 2
+
+
 def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBasis:
     """The leading EOFs of centred rows: a tensor, an array or a tiled matrix.
 

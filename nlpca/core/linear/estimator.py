@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nlpca.core.devices import choose_device
 from nlpca.core.estimator import Lagging, Rows, Timing
-from nlpca.core.linear.eof import EOFBasis, leading_eofs
+from nlpca.core.linear.eof import EOFBasis, leading_eofs, movable_work
 from nlpca.core.signs import mode_signs
 from nlpca.memory import require_memory
 
@@ -61,9 +61,8 @@ class EOFEstimator:
         return self.loadings_ / self.variances_.sqrt()[:, None]
 
     def fit(self, rows: Rows, timing: Timing) -> Self:
-        n_samples, n_features = rows.shape
-        work = float(n_samples) * n_features * min(n_samples, n_features)
-        count, device = self.n_modes, choose_device(self.device, work=work)
+        count = self.n_modes
+        device = choose_device(self.device, work=movable_work(rows, count))
         found = leading_eofs(rows, count + self.find_next, device)
         self.basis_ = replace(
             found,

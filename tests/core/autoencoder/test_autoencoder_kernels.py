@@ -13,7 +13,7 @@ from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessi
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
 from nlpca.core.autoencoder.loss import bind_loss
 from nlpca.core.autoencoder.network import RIDGE, TanhNetwork
-from nlpca.core.autoencoder.problem import Evaluation, Position
+from nlpca.core.autoencoder.problem import Evaluation, Position, whole_lanes
 from nlpca.core.backend import TRITON_SHARED_MEMORY
 from tests.triton_checks import compiled_for_gpu, needs_triton, run_interpreted, spilled_bytes
 
@@ -99,7 +99,7 @@ def test_plain_loss_follows_the_definition(kind):
 @given(
     kind=st.sampled_from(KINDS),
     n_inputs=st.integers(3, 40),
-    n_samples=st.sampled_from([31, 64, 257, 800, 1700]),
+    n_samples=st.sampled_from([31, 64, 257, 608, 1700]),
     width=st.integers(1, 12),
     seed=st.integers(0, 99),
 )
@@ -108,12 +108,20 @@ def test_numba_loss_matches_plain_torch(kind, n_inputs, n_samples, width, seed):
     assert_like_plain_torch(*batch, "numba")
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_numba_loss_is_the_same_where_activations_are_too_many_to_keep(kind, monkeypatch):
+    batch = small_batch(TanhNetwork(5, **kind), 1700)
+    kept = evaluated(*batch, "numba")
+    monkeypatch.setattr("nlpca.core.autoencoder.loss_numba._MOST_TAPE_BYTES", 0)
+    torch.testing.assert_close(vars(evaluated(*batch, "numba")), vars(kept), rtol=0, atol=0)
+
+
 def check_triton_loss(device="cpu"):
     for kind, n_inputs, n_samples, width in zip(
-        [*KINDS, {"bottleneck": 5}],
-        (10, 17, 3, 5, 9),
-        (150, 31, 64, 97, 70),
-        (8, 3, 17, 4, 6),
+        [*KINDS, {"bottleneck": 5}, {}],
+        (10, 17, 3, 5, 9, 40),
+        (550, 31, 64, 297, 70, 90),
+        (8, 3, 17, 4, 6, 35),
         strict=True,
     ):
         batch = small_batch(TanhNetwork(n_inputs, **kind), n_samples, (width, 2), device=device)
@@ -131,73 +139,125 @@ def test_triton_loss_matches_plain_torch_on_a_gpu():
     check_triton_loss("cuda")
 
 
-def compiled_loss(shape, width, capability):
-    from nlpca.core.autoencoder.loss_triton import N_WARPS, constants, evaluate_members, supports
-
-    problem, weights = small_batch(shape, 64, (width,))
-    trial = Evaluation.at(weights, shape)
-    if not supports(problem, trial):
-        return None
-    types = dict.fromkeys(evaluate_members.arg_names, "*fp32")
-    types |= dict.fromkeys(["active", "widths"], "*i64")
-    types |= {"running": "*i1", "n_samples": "i32", "n_weights": "i32"}
-    sizes = constants(problem, trial)
-    return compiled_for_gpu(
-        evaluate_members, types, sizes, capability=capability, num_warps=N_WARPS
-    )
-
-
+@pytest.mark.gpu
 @needs_triton
-@pytest.mark.parametrize("kind", [{"bottleneck": 2, "hierarchical": True}, {"circular": True}])
-def test_triton_loss_compiles_for_an_h100_without_tf32(kind):
-    assert "tf32" not in compiled_loss(TanhNetwork(10, **kind), 8, 90).asm["ptx"]
+@pytest.mark.parametrize("n_samples", [600, 60_000])
+def test_tensor_cores_cost_the_triton_loss_no_more_than_a_digit(n_samples):
+    """Plain TF32 products would be wrong in the fourth digit."""
+    problem, weights = small_batch(TanhNetwork(10), n_samples, (8, 4), device="cuda")
+    names = ("series", "targets", "counts", "penalty")
+    precise = replace(problem, **{name: getattr(problem, name).double() for name in names})
+    found = evaluated(problem, weights, "triton")
+    expected = evaluated(precise, weights.double(), "torch")
+    torch.testing.assert_close(found.objective.double(), expected.objective, rtol=2e-6, atol=0)
+
+
+def compiled_loss(shape, width, capability):
+    """The three kernels, or none for a network that is left to plain torch."""
+    from nlpca.core.autoencoder import loss_triton as loss
+
+    if not loss.supports(shape, shape.n_weights(width)):
+        return []
+    sizes, compiled = loss.constants(shape, width + 1), []
+    for kernel in (
+        loss.sum_normal_equations,
+        loss.solve_output_layers,
+        loss.sum_errors_and_gradients,
+    ):
+        names = kernel.arg_names
+        types = {name: "i32" if name.startswith(("n_", "part")) else "*fp32" for name in names}
+        types |= {"running": "*i1", "widths": "*i64"}
+        own = {name: size for name, size in sizes.items() if name in names}
+        compiled.append(
+            compiled_for_gpu(kernel, types, own, loss.options(sizes), capability=capability)
+        )
+    return compiled
 
 
 @needs_triton
 @pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("kind", [{}, {"bottleneck": 2}, {"circular": True}])
+@pytest.mark.parametrize(
+    "kind", [{}, {"bottleneck": 2}, {"bottleneck": 2, "hierarchical": True}, {"circular": True}]
+)
 def test_triton_loss_spills_no_registers_at_the_default_sizes(kind, capability, tmp_path):
-    assert spilled_bytes(compiled_loss(TanhNetwork(10, **kind), 8, capability), tmp_path) == 0
+    kernels = compiled_loss(TanhNetwork(10, **kind), 8, capability)
+    assert [spilled_bytes(kernel, tmp_path) for kernel in kernels] == [0, 0, 0]
 
 
 @needs_triton
 def test_the_largest_triton_loss_fits_the_shared_memory_that_is_asked_of_a_gpu():
-    assert compiled_loss(TanhNetwork(64, 16), 63, 86).metadata.shared < TRITON_SHARED_MEMORY
+    kernels = compiled_loss(TanhNetwork(64, 16), 63, 86)
+    assert max(kernel.metadata.shared for kernel in kernels) < TRITON_SHARED_MEMORY
     for n_inputs, bottleneck, width in [(65, 16, 63), (64, 17, 63), (64, 16, 64)]:
-        assert compiled_loss(TanhNetwork(n_inputs, bottleneck), width, 86) is None
+        assert compiled_loss(TanhNetwork(n_inputs, bottleneck), width, 86) == []
 
 
-@pytest.mark.parametrize("backend", ["numba", "torch"])
-@given(size=st.integers(1, 64), seed=st.integers(0, 99))
-def test_update_is_the_textbook_bfgs_formula(backend, size, seed):
+def check_textbook_bfgs_formula(backend, size, seed, device="cpu"):
     rng = np.random.default_rng(seed)
     start, gradient, step = rng.normal(size=(3, size))
     root = rng.normal(size=(size, size)) / size**0.5
     inverse = root @ root.T + np.eye(size)
     change = step * rng.uniform(0.5, 2, size)
 
+    padding = whole_lanes(size + 1) - size
+
     def rows(*vectors):
-        return torch.tensor(np.pad(vectors, ((0, 0), (0, 64 - size))), dtype=torch.float32)
+        padded = np.pad(vectors, ((0, 0), (0, padding)))
+        return torch.tensor(padded, dtype=torch.float32, device=device)
 
     # Member 0 moves; 1 moves along negative curvature; 2 stays.
-    matrices = torch.tensor(np.pad(inverse, (0, 64 - size)), dtype=torch.float32).repeat(3, 1, 1)
+    matrices = rows(*np.pad(inverse, ((0, padding), (0, 0)))).repeat(3, 1, 1)
     starts, gradients = rows(*[start] * 3), rows(*[gradient] * 3)
-    position = Position(
-        torch.full((3,), size), starts, gradients, matrices, torch.zeros(3, 64), *torch.zeros(2, 3)
-    )
+    sizes, moved = (torch.tensor(x, device=device) for x in ([size] * 3, [True, True, False]))
+    position = Position(sizes, starts, gradients, matrices, 0 * starts, *starts.new_zeros(2, 3))
     trial = Evaluation.at(rows(*[start + step] * 3), TanhNetwork(1))
     trial.gradient.copy_(rows(gradient + change, gradient - change, gradient + change))
-    bind_update(position, trial, torch.tensor([True, True, False]), backend)(torch.arange(3))
+    bind_update(position, trial, moved, backend)(torch.arange(3, device=device))
 
     r = 1 / (step @ change)
     left = np.eye(size) - r * np.outer(step, change)
     updated = left @ inverse @ left.T + r * np.outer(step, step)
     direction = -updated @ (gradient + change)
-    np.testing.assert_allclose(matrices[:, :size, :size], [updated, inverse, inverse], atol=2e-4)
-    np.testing.assert_allclose(position.direction[0, :size], direction, atol=1e-3)
+    expected = [np.pad(matrix, (0, padding)) for matrix in (updated, inverse, inverse)]
+    np.testing.assert_allclose(matrices.cpu(), expected, atol=2e-4)
+    np.testing.assert_allclose(position.direction[0, :size].cpu(), direction, atol=1e-3)
     assert position.slope[0].item() == pytest.approx(direction @ (gradient + change), rel=1e-3)
     assert position.length[0].item() == pytest.approx(np.linalg.norm(direction), rel=1e-3)
     torch.testing.assert_close(position.weights, rows(start + step, start + step, start))
+    torch.testing.assert_close(position.gradient, torch.cat([trial.gradient[:2], rows(gradient)]))
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+@given(size=st.integers(1, 64), seed=st.integers(0, 99))
+def test_update_is_the_textbook_bfgs_formula(backend, size, seed):
+    check_textbook_bfgs_formula(backend, size, seed)
+
+
+def check_triton_update(device="cpu"):
+    for size in (1, 17, 32, 85, 127, 300):
+        check_textbook_bfgs_formula("triton", size, size, device)
+
+
+@needs_triton
+def test_triton_update_is_the_textbook_formula_in_the_interpreter():
+    run_interpreted(check_triton_update)
+
+
+@pytest.mark.gpu
+@needs_triton
+def test_triton_update_is_the_textbook_formula_on_a_gpu():
+    check_triton_update("cuda")
+
+
+@needs_triton
+@pytest.mark.parametrize("n_weights", [32, 128, 1024])
+def test_triton_update_spills_no_registers(n_weights, tmp_path):
+    from nlpca.core.autoencoder.curvature_triton import OPTIONS, constants, update_members
+
+    types = dict.fromkeys(update_members.arg_names, "*fp32")
+    types |= {"moved": "*i1", "sizes": "*i64", "n_weights": "i32"}
+    compiled = compiled_for_gpu(update_members, types, constants(n_weights), OPTIONS)
+    assert spilled_bytes(compiled, tmp_path) == 0
 
 
 @given(n_steps=st.integers(1, 20), seed=st.integers(0, 99))

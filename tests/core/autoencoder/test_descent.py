@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
+from nlpca.core.autoencoder import descent as policy
 from nlpca.core.autoencoder import ensemble as packing
 from nlpca.core.autoencoder.descent import Descent, stages
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
@@ -153,3 +156,20 @@ def test_cuda_starts_from_the_same_draws_and_ends_as_well(backend):
     expected = descend(ensemble).whole_error.median().item()
     found = descend(ensemble, backend, device=cuda).whole_error.median().item()
     assert found == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.gpu
+def test_replayed_iterations_are_the_same_in_any_thread_and_keep_no_memory(monkeypatch):
+    ensemble, cuda = parabola_ensemble([Cohort((1,), 32, 4)]), torch.device("cuda")
+
+    def trained(_=None):
+        return descend(ensemble, "triton", device=cuda).weights.cpu()
+
+    replayed, reserved = trained(), torch.cuda.memory_reserved()
+    for _ in range(10):
+        assert torch.equal(trained(), replayed)
+    assert torch.cuda.memory_reserved() == reserved
+    with ThreadPoolExecutor(3) as pool:
+        assert all(torch.equal(each, replayed) for each in pool.map(trained, range(9)))
+    monkeypatch.setattr(policy, "recorded", lambda launch, device: launch)
+    assert torch.equal(trained(), replayed)

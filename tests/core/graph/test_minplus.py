@@ -68,15 +68,24 @@ def test_triton_in_the_interpreter():
 
 @needs_triton
 def test_triton_compiles_for_an_h100():
-    from nlpca.core.graph.minplus_triton import TILE, relax_tile
+    from nlpca.core.graph.minplus_triton import OPTIONS, TILE, relax_tile
 
     types = dict.fromkeys(["n_nodes", "n_sources", "sweep"], "i32")
     types |= {"table": "*fp32", "lengths": "*fp32", "starts": "*i64"}
-    types |= {"targets": "*i32", "fell_in": "*i32"}
-    assert "min.f32" in compiled_for_gpu(relax_tile, types, TILE).asm["ptx"]
+    types |= {"targets": "*i32", "fell_in": "*i32", "woken_in": "*i32"}
+    assert "min.f32" in compiled_for_gpu(relax_tile, types, TILE, OPTIONS).asm["ptx"]
 
 
 @pytest.mark.gpu
 @needs_triton
 def test_triton_on_a_gpu():
     compare_triton_with_torch(torch.device("cuda"))
+
+
+@pytest.mark.gpu
+@needs_triton
+@pytest.mark.parametrize("degree", [1.2, 3, 40])
+def test_thousands_of_tiles_racing_on_a_gpu_agree_with_dijkstra(degree):
+    edges, expected = random_graph(2500, degree, 0)
+    found = shortest_paths([edges], np.arange(2500), torch.device("cuda"), backend="triton")
+    np.testing.assert_allclose(found[0].cpu(), expected, rtol=1e-5)
