@@ -60,3 +60,8 @@ def free_memory(device: torch.device) -> int:
         return available_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def rows_at_once(row_size: int, device: torch.device, *, on_cpu: int = 2**17) -> int:
+    """How many rows of scratch to work on: a cache-full on a CPU, and far more on a GPU."""
+    return max(1, (on_cpu if device.type == "cpu" else 2**24) // row_size)

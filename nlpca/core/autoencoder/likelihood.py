@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.ensemble import Networks
+from nlpca.core.devices import rows_at_once
 
 _CENTRES_ON_A_CURVE = 48
 _CENTRES_ON_A_SURFACE = 128
@@ -42,13 +43,18 @@ def block_log_likelihoods(
 
     is_curve = networks.architecture.bottleneck == 1
     n_centres = _CENTRES_ON_A_CURVE if is_curve else _CENTRES_ON_A_SURFACE
-    step = max(1, _CHUNK // (n_centres * max(count, tested.shape[1])))
+    train, test, block, counted = (torch.tensor(x, device=series.device) for x in arrays)
+
+    def parts(n_samples: int) -> list[slice]:
+        step = rows_at_once(n_centres * n_samples, series.device, on_cpu=_CHUNK)
+        return [slice(start, start + step) for start in range(0, len(networks), step)]
+
+    mixtures = [_fit_mixture(networks[x], series[train[x]], n_centres) for x in parts(count)]
+    centres, precisions = map(torch.cat, zip(*mixtures, strict=True))
     sums = series.new_zeros(len(networks), int(blocks.max()) + 1)
-    for start in range(0, len(networks), step):
-        part = slice(start, start + step)
-        train, test, block, counted = (torch.tensor(x[part], device=series.device) for x in arrays)
-        centres, precision = _fit_mixture(networks[part], series[train], n_centres)
-        sums[part].scatter_add_(1, block, _log_density(series[test], centres, precision) * counted)
+    for part in parts(test.shape[1]):
+        densities = _log_density(series[test[part]], centres[part], precisions[part])
+        sums[part].scatter_add_(1, block[part], densities * counted[part])
     return sums
 
 

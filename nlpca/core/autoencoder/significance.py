@@ -11,6 +11,7 @@ from nlpca.core.autoencoder.bends import Shape, shape_gains
 from nlpca.core.autoencoder.selection import NEGLIGIBLE_GAIN, Reason
 from nlpca.core.autoencoder.stopping import time_blocks
 from nlpca.core.autoencoder.surrogates import LEAST_TURNED, Surrogates
+from nlpca.core.devices import rows_at_once
 from nlpca.core.estimator import Timing
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -151,7 +152,7 @@ def surrogate_test(
     if series.shape[1] <= n_leading:
         return SurrogateTest(np.zeros((1 + n_surrogates, len(Shape))))
     surrogates = Surrogates(series, timing)
-    step = max(1, _CHUNK // surrogates.size)
+    step = rows_at_once(surrogates.size, series.device, on_cpu=_CHUNK)
     gains, n_drawn = [shape_gains(series[None], n_leading)], 0
     while True:
         for start in range(n_drawn, n_surrogates, step):
@@ -177,7 +178,8 @@ def _most_influential(
         kept = groups != np.array(suspects)[:, None]
         if timing.span and groups is blocks:  # later windows hold the block's data too
             kept = np.array([_outside_windows(~mask, timing) for mask in kept])
-        parts = torch.tensor(kept, device=series.device).split(max(1, _CHUNK // series.numel()))
+        step = rows_at_once(series.numel(), series.device, on_cpu=_CHUNK)
+        parts = torch.tensor(kept, device=series.device).split(step)
         gains = [shape_gains(series.expand(len(each), -1, -1), n_leading, each) for each in parts]
         # Only what stood out in the whole record counts. An outlier distorts the surrogates, so
         # that without it the data may seem to stand out in another shape.

@@ -55,11 +55,12 @@ class Surrogates:
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         """`count` surrogates, (surrogate, sample, M)."""
-        turns = np.exp(2j * np.pi * rng.random((count, *self._spectrum.shape[:2], 1)))
-        turns[:, :, 0] = 1  # the mean of each season stays
-        if self._n_years % 2 == 0:
-            turns[:, :, -1] = np.sign(turns[:, :, -1].real)  # the highest frequency has only a sign
-        turned = self._spectrum * self._spectrum.new_tensor(turns)
+        turns = rng.random((count, *self._spectrum.shape[:2], 1))
+        turns[:, :, 0] = 0  # the mean of each season stays
+        if self._n_years % 2 == 0:  # the highest frequency has only a sign
+            turns[:, :, -1] = np.round(2 * turns[:, :, -1]) / 2
+        angles = self._spectrum.real.new_tensor(2 * np.pi * turns)
+        turned = self._spectrum * torch.complex(angles.cos(), angles.sin())
         table = _swap_in_mean(torch.fft.irfft(turned, n=self._n_years, dim=2))
         return table.reshape(count, -1, self._n_pcs).index_select(1, self._places)
 

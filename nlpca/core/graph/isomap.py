@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory
+from nlpca.core.devices import free_memory, rows_at_once
 from nlpca.core.graph import mds
 from nlpca.core.graph.minplus import shortest_paths
 from nlpca.core.graph.neighbour_graph import NeighbourGraph, neighbour_graph
@@ -67,7 +67,7 @@ class Embedding:
         """Scores of new points, whose paths lead through their nearest fitted samples."""
         lengths, indices = neighbours.first(self.graph.n_neighbors)
         lengths, nodes = (lengths / self.graph.unit).float(), self._here(self.graph.nodes)[indices]
-        step = mds.rows_at_once(nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
+        step = rows_at_once(nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
         scores = self.scores.new_empty(len(nodes), len(self.offset))
         for start in range(0, len(nodes), step):
             part = slice(start, start + step)
@@ -84,7 +84,7 @@ class Embedding:
         samples = np.argsort(self.graph.nodes)[self.sources]
         columns = self._here(np.argsort(samples))
         table = torch.empty(paths.shape, dtype=paths.dtype, device="cpu")
-        step = mds.rows_at_once(len(columns), paths.device)
+        step = rows_at_once(len(columns), paths.device)
         for part, nodes in zip(
             table.split(step), self._here(self.graph.nodes).split(step), strict=True
         ):
@@ -206,7 +206,7 @@ def _triangulate(paths: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Ten
     They are centred and turned to their own principal axes, where exact scores already lie.
     """
     scores = projection.new_empty(len(paths), projection.shape[1])
-    step = mds.rows_at_once(paths.shape[1], paths.device)
+    step = rows_at_once(paths.shape[1], paths.device)
     for part, chunk in zip(scores.split(step), paths.split(step), strict=True):
         torch.mm(chunk.double().square_(), projection, out=part)
     centre = scores.mean(0)

@@ -3,17 +3,12 @@
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory
+from nlpca.core.devices import free_memory, rows_at_once
 from nlpca.core.linear.spectrum import SymmetricOperator, leading_eigenpairs, symmetric_product
 from nlpca.memory import require_memory
 
 # An eigenvalue below this share of the trace is the rounding error of float32 distances.
 _LEAST_SHARE = 1e-6
-
-
-def rows_at_once(row_size: int, device: torch.device) -> int:
-    """How many rows of scratch to work on: a cache-full on a CPU, and far more on a GPU."""
-    return max(1, (2**17 if device.type == "cpu" else 2**24) // row_size)
 
 
 def scale_classically(distances: Tensor, n_modes: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.blocks import blocks_of_length
-from nlpca.core.graph.mds import rows_at_once
+from nlpca.core.devices import rows_at_once
 from nlpca.core.graph.neighbours import nearest_neighbours
 
 _N_AVERAGED = 10
