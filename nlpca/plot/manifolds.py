@@ -86,11 +86,10 @@ def curve(
         # Seen from its end, the band overlaps itself and is a shapeless block.
         if band is not None and len(plane) == 2 and lengthwise in plane:
             name = style.part(f"{fitted.attrs['level']:.0%} bootstrap band")
-            view.add_patch(
-                PathPatch(
-                    _swept(*band[..., plane]), fc=colour, alpha=0.3, lw=0, zorder=0, label=name
-                )
-            )
+            outline = _swept(*band[..., plane])
+            # `add_patch` would find the same limits, by going through each segment in turn.
+            view.add_artist(PathPatch(outline, fc=colour, alpha=0.3, lw=0, zorder=0, label=name))
+            view.update_datalim(band[..., plane].reshape(-1, 2))
             view.autoscale_view()
         view.plot(*points[:, plane].T, color=colour, lw=2, zorder=3, label=style.name("NLPCA"))
         if np.ptp(points[:, plane], axis=0).max() < 0.01 * np.ptp(points, axis=0).max():

@@ -1,6 +1,7 @@
 """How alike two fields or two maps are, by the measures of Monahan (2001)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -40,14 +41,7 @@ def pointwise_correlation(
     1.0
     """
     attrs = {"long_name": "pointwise correlation", **source_of(approximation), **source_of(field)}
-    correlation = xr.apply_ufunc(
-        _correlation,
-        *_aligned(field, approximation, dim),
-        input_core_dims=[[dim], [dim]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-    )
+    correlation = _along(dim, _correlation, *_aligned(field, approximation, dim))
     return _result(correlation, "correlation", attrs)
 
 
@@ -77,7 +71,10 @@ def pattern_correlation(
     -1.0
     """
     attrs = {"long_name": "pattern correlation", **source_of(b), **source_of(a)}
-    a, b = _paired(a, b)
+    a, b = _aligned(a, b)
+    _require_same_cells(a, b)
+    both = a.notnull() & b.notnull()
+    a, b = a.astype(float).where(both), b.astype(float).where(both)
     a, b = a - _map_mean(a, area_weights), b - _map_mean(b, area_weights)
     ab, aa, bb = (_map_mean(product, area_weights) for product in (a * b, a * a, b * b))
     return _result(ab / (aa * bb).where(aa * bb > 0) ** 0.5, "correlation", attrs)
@@ -118,14 +115,12 @@ def variance_partition(
     [0.25, 0.25, 0.5]
     """
     attrs = source_of(approximation) | source_of(field)
-    field, approximation = _paired(field, approximation, dim)
+    pair = _aligned(field, approximation, dim)
+    _require_same_cells(*pair)
+    maps = _along(dim, _variances, *pair, n_results=3)
     total, explained, residual = (
-        _map_mean((departure**2).mean(dim), area_weights).compute().drop_attrs(deep=False)
-        for departure in (
-            field - field.mean(dim),
-            approximation - approximation.mean(dim),
-            field - approximation,
-        )
+        _map_mean(each, area_weights).drop_attrs(deep=False)
+        for each in xr.Dataset(dict(enumerate(maps))).compute().values()
     )
     parts = {
         "total": total,
@@ -136,33 +131,64 @@ def variance_partition(
     return xr.Dataset(parts, attrs=attrs)
 
 
-def _correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Along the last axis, over the values that both have."""
-    absent = np.isnan(a) | np.isnan(b)
-    count = np.maximum(absent.shape[-1] - absent.sum(axis=-1), 1)
-    departures, squares = [], []
-    for series in (a, b):
+def _along(dim: str, measure: Callable[..., Any], *pair: xr.DataArray, n_results: int = 1) -> Any:
+    """`measure` of the two series in each cell."""
+    return xr.apply_ufunc(
+        measure,
+        *pair,
+        input_core_dims=[[dim], [dim]],
+        output_core_dims=[[]] * n_results,
+        dask="parallelized",
+        output_dtypes=[float] * n_results,
+        dask_gufunc_kwargs={"allow_rechunk": True},
+    )
+
+
+class _Centred(NamedTuple):
+    """Series along the last axis, at those times that their partners have too."""
+
+    count: np.ndarray
+    mean: np.ndarray
+    departures: np.ndarray  # zero at the other times
+    squares: np.ndarray
+
+
+def _centred(*pair: np.ndarray) -> Iterator[_Centred]:
+    absent = np.isnan(pair[0]) | np.isnan(pair[1])
+    count = absent.shape[-1] - absent.sum(axis=-1)
+    for series in pair:
         values = np.broadcast_to(series, absent.shape).astype(float)
         np.copyto(values, 0, where=absent)
-        mean = values.sum(axis=-1) / count
-        np.subtract(values, mean[..., None], out=values, where=~absent)
-        square = np.einsum("...t,...t->...", values, values)
-        departures.append(values)
-        squares.append(np.where(square > count * (_ROUNDING * mean) ** 2, square, np.nan))
-    return np.einsum("...t,...t->...", *departures) / np.sqrt(squares[0] * squares[1])
+        mean = values.sum(axis=-1) / np.maximum(count, 1)
+        values -= mean[..., None]
+        np.copyto(values, 0, where=absent)
+        yield _Centred(count, mean, values, _dot(values, values))
 
 
-def _paired(
-    a: xr.DataArray, b: xr.DataArray, dim: str | None = None
-) -> tuple[xr.DataArray, xr.DataArray]:
-    """Both in float64, with data in the same places."""
-    a, b = _aligned(a, b, dim)
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...t,...t->...", a, b)
+
+
+def _correlation(*pair: np.ndarray) -> np.ndarray:
+    a, b = _centred(*pair)
+    varies = [x.squares > x.count * (_ROUNDING * x.mean) ** 2 for x in (a, b)]
+    scale = np.sqrt(np.where(varies[0] & varies[1], a.squares * b.squares, np.nan))
+    return _dot(a.departures, b.departures) / scale
+
+
+def _variances(*pair: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The variance of each, and the mean square of their difference."""
+    a, b = _centred(*pair)
+    count = np.where(a.count, a.count, np.nan)
+    apart = np.subtract(a.departures, b.departures, out=a.departures)
+    return a.squares / count, b.squares / count, _dot(apart, apart) / count + (a.mean - b.mean) ** 2
+
+
+def _require_same_cells(a: xr.DataArray, b: xr.DataArray) -> None:
     if set(_cell_dims(a)) != set(_cell_dims(b)):
         raise InputError(
             f"The two maps lie along different axes, {a.dims} and {b.dims}. Put them on one grid."
         )
-    both = a.notnull() & b.notnull()
-    return a.astype(float).where(both), b.astype(float).where(both)
 
 
 def _aligned(

@@ -34,10 +34,11 @@ def refit_resamples(
         repeats = resample_blocks(key, int(task.blocks.max()) + 1)
         counts = task.points.new_tensor(repeats[task.blocks])
         manifold = linear = principal_plane(task.points, shape.bottleneck, counts)
+        error = linear_error = task.error(linear, counts)
         if networks is not None:
             own = networks[index * BOOTSTRAP_NETWORKS : (index + 1) * BOOTSTRAP_NETWORKS]
             centre = medoid(pairwise_nmsd(own, task.series))
-            manifold = task.manifold_of(own, centre)
+            manifold, error = task.manifold_of(own, centre), float(own.whole_error[centre])
         manifolds.append(manifold)
-        gains.append((task.error(linear, counts) - task.error(manifold, counts)) * task.share)
+        gains.append((linear_error - error) * task.share)
     return manifolds, np.array(gains)
