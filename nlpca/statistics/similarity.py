@@ -147,7 +147,7 @@ def _along(dim: str, measure: Callable[..., Any], *pair: xr.DataArray, n_results
 class _Centred(NamedTuple):
     """Series along the last axis, at those times that their partners have too."""
 
-    count: np.ndarray
+    n_times: np.ndarray
     mean: np.ndarray
     departures: np.ndarray  # zero at the other times
     squares: np.ndarray
@@ -171,7 +171,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _correlation(*pair: np.ndarray) -> np.ndarray:
     a, b = _centred(*pair)
-    varies = [x.squares > x.count * (_ROUNDING * x.mean) ** 2 for x in (a, b)]
+    varies = [x.squares > x.n_times * (_ROUNDING * x.mean) ** 2 for x in (a, b)]
     scale = np.sqrt(np.where(varies[0] & varies[1], a.squares * b.squares, np.nan))
     return _dot(a.departures, b.departures) / scale
 
@@ -179,7 +179,7 @@ def _correlation(*pair: np.ndarray) -> np.ndarray:
 def _variances(*pair: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The variance of each, and the mean square of their difference."""
     a, b = _centred(*pair)
-    count = np.where(a.count, a.count, np.nan)
+    count = np.where(a.n_times, a.n_times, np.nan)
     apart = np.subtract(a.departures, b.departures, out=a.departures)
     return a.squares / count, b.squares / count, _dot(apart, apart) / count + (a.mean - b.mean) ** 2
 

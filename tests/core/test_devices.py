@@ -3,12 +3,16 @@
 import sysconfig
 from types import SimpleNamespace
 
+import dask.array
+import numpy as np
 import pytest
 import torch
 
 from nlpca import InputError
 from nlpca.core import backend
 from nlpca.core.devices import choose_device
+from nlpca.core.linear.eof import movable_work
+from nlpca.tiled_matrix import TiledMatrix
 
 CUDA = torch.device("cuda")
 GPUS = {"V100": (7, 0, 96), "T4": (7, 5, 64), "A10": (8, 6, 100), "MI250": (9, 0, 64)}
@@ -74,3 +78,14 @@ def test_a_gpu_that_this_build_cannot_run_is_passed_over_or_refused(listed_gpu, 
     assert choose_device("auto", work=1e15).type == "cpu"
     with pytest.raises(InputError, match=r"no kernel image is available\)\. Use device='cpu'"):
         choose_device("cuda:0", work=1e15)
+
+
+def test_auto_leaves_a_field_on_disk_and_an_ordinary_one_to_the_cpu(listed_gpu, monkeypatch):
+    monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))
+
+    def chosen(matrix):
+        return choose_device("auto", work=movable_work(matrix, 10)).type
+
+    ordinary, large = (np.broadcast_to(0.0, shape) for shape in ((5000, 2500), (8000, 100_000)))
+    on_disk = TiledMatrix.of(dask.array.zeros(large.shape, chunks=(1000, -1)), 1)
+    assert [chosen(ordinary), chosen(large), chosen(on_disk)] == ["cpu", "cuda", "cpu"]

@@ -13,6 +13,7 @@ import nlpca
 from nlpca import NLPCA, InputError
 from nlpca.core.autoencoder import ensemble
 from nlpca.fields.simulated import simulated_curve, simulated_index
+from tests.own_networks import deep
 from tests.parabola import QUICK, parabola
 from tests.stray_devices import stray_tensors_rejected
 
@@ -372,3 +373,35 @@ def test_a_model_fitted_on_cuda_matches_the_cpus_and_loads(pacific, tmp_path):
     cuda.save(tmp_path / "model.nc")
     assert r(nlpca.load(tmp_path / "model.nc").transform(pacific)[:, 0], cpu.scores()[:, 0]) > 0.995
     assert cuda.summary()["fev"].item() == pytest.approx(cpu.summary()["fev"].item(), abs=0.005)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_modes": 2, "modal": False, "hierarchical": True},
+        {"circular": True},
+        {"selection": "hsieh", "penalty": [0.01, 0.1]},
+        {"lags": range(0, 7, 3)},
+        {"hidden": 70, "n_eofs": 14},  # beyond both Triton kernels
+        {"network": deep, "patience": 20},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_other_kinds_of_fit_on_cuda_match_the_cpus(pacific, options):
+    options = {"hidden": 4, "penalty": 0.01, "n_members": 20} | options
+    cpu, cuda = (NLPCA(device=device, **options).fit(pacific) for device in ("cpu", "cuda"))
+    medians = [model.candidates()["fev"].median().item() for model in (cpu, cuda)]
+    assert medians[1] == pytest.approx(medians[0], abs=0.005)
+    gains = [model.significance()["surrogate_gains"][0, :19] for model in (cpu, cuda)]
+    assert cuda.summary()["verdict"].equals(cpu.summary()["verdict"])
+    assert gains[1].mean().item() == pytest.approx(gains[0].mean().item(), rel=0.05)
+
+
+@pytest.mark.gpu
+def test_a_long_record_and_its_bootstrap_on_cuda_match_the_cpus():
+    data, options = parabola(9000)[1], {"hidden": [3, 4], "penalty": 0, "n_members": 20}
+    cpu, cuda = (NLPCA(device=device, **options).fit(data) for device in ("cpu", "cuda"))
+    assert abs(r(cuda.scores()[:, 0], cpu.scores()[:, 0])) > 0.999
+    intervals = [nlpca.bootstrap(model, n_resamples=20)["gain_interval"] for model in (cpu, cuda)]
+    np.testing.assert_allclose(*intervals, rtol=0.02)

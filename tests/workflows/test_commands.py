@@ -146,7 +146,8 @@ def test_a_stopped_run_exits_non_zero_and_resumes(number, configure, quick, tmp_
     process.send_signal(number)
     message = process.communicate()[1]
     assert process.returncode == 128 + number
-    assert "hydra.run.dir=" in message and "Traceback" not in message
+    # Nothing follows the advice, such as Triton's list of what was not freed at the exit.
+    assert "hydra.run.dir=" in message.splitlines()[-1] and "Traceback" not in message
     assert not (tmp_path / "run/metrics.json").exists()
     resumed, whole = (train(configure(*arguments), tmp_path / name) for name in ("run", "whole"))
     assert resumed.metrics == whole.metrics

@@ -243,16 +243,16 @@ def _forward(net: _Net, x: Array, w: Array, tape: Array, start: int, size: int) 
             store(tape[net.code], n, u * inverse_radius)
             store(tape[net.code + 1], n, v * inverse_radius)
     for head in range(net.heads):
-        first = net.features + head * (1 + net.width)
+        constant = net.features + head * (1 + net.width)
         for n in range(0, size, LANES):
-            store(tape[first], n, spread(1.0))
+            store(tape[constant], n, spread(1.0))
         for j in range(net.width):
             at = net.units + j * net.record + net.inputs + 1 + net.units
             for n in range(0, size, LANES):
                 z = spread(w[at + net.units])
                 for p in range(net.units - net.heads + 1 + head):
                     z += load(tape[net.code + p], n) * w[at + p]
-                store(tape[first + 1 + j], n, _tanh(z))
+                store(tape[constant + 1 + j], n, _tanh(z))
 
 
 @routine

@@ -9,6 +9,9 @@ Row 0 of the hidden layers stands for the constant that the output layer's bias 
 bottleneck is too narrow for that padding, so what belongs to its units is a tuple, one item a unit.
 """
 
+# Triton has no `append`, so tuples grow by `+=`, which mypy takes for a change of type.
+# mypy: disable-error-code="assignment, misc"
+
 import torch
 import triton
 import triton.language as tl

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 
 from nlpca.tiled_matrix import Index, TiledMatrix, Tiles
@@ -70,7 +71,7 @@ def gram(matrix: Matrix, dtype: torch.dtype) -> Tensor:
     return result
 
 
-def _gram_of_tiles(n_rows: int, precision: type, tiles: Tiles) -> list[np.ndarray]:
+def _gram_of_tiles(n_rows: int, precision: DTypeLike, tiles: Tiles) -> list[np.ndarray]:
     result = np.zeros((n_rows, n_rows))
     for _, _, tile in tiles:
         for start in range(0, tile.shape[1], _MOST_IN_A_PANEL):

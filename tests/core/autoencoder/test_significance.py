@@ -112,3 +112,12 @@ def test_more_surrogates_are_drawn_only_while_p_is_in_doubt(monkeypatch, true_p,
     test = surrogate_test(torch.zeros(20, 2), Timing.consecutive(20), 1, 199, rng)
     assert test.n_surrogates == n_surrogates
     assert test.p_value == pytest.approx(true_p, abs=0.1)
+
+
+def test_a_pc_with_two_values_has_no_arch_and_no_s():
+    """Its square and cube repeat the constant and the PC itself."""
+    rng = np.random.default_rng(0)
+    series = np.c_[np.repeat([-3.0, 3.0], 100), 0.3 * rng.normal(size=(200, 2))]
+    series[:, 1:] -= np.repeat(series[:, 1:].reshape(2, 100, 2).mean(1), 100, axis=0)
+    gains = shape_gains(torch.tensor(series, dtype=torch.float32)[None], 1)[0]
+    assert gains.isfinite().all() and gains[:2].max() < 1e-8
