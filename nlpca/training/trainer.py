@@ -50,6 +50,11 @@ class _Trainer(Trainer):
     def received_sigterm(self) -> bool:
         return self._sigterm_is_fatal and super().received_sigterm
 
+    def _run_stage(self) -> None:
+        # Lightning would first save every GPU's random state, for a sanity check that is off. That
+        # starts CUDA even for a fit on the CPU, and fails in a forked process.
+        self.fit_loop.run()
+
     def fit(self, *arguments: Any, **options: Any) -> None:
         on_interrupt = signal.getsignal(signal.SIGINT)
         self._sigterm_is_fatal = signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, None)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from nlpca import InputError
+from nlpca import NLPCA, InputError, lorenz63
 from nlpca.core import backend
 from nlpca.core.devices import choose_device
 from nlpca.core.linear.eof import movable_work
@@ -89,3 +89,11 @@ def test_auto_leaves_a_field_on_disk_and_an_ordinary_one_to_the_cpu(listed_gpu, 
     ordinary, large = (np.broadcast_to(0.0, shape) for shape in ((5000, 2500), (8000, 100_000)))
     on_disk = TiledMatrix.of(dask.array.zeros(large.shape, chunks=(1000, -1)), 1)
     assert [chosen(ordinary), chosen(large), chosen(on_disk)] == ["cpu", "cuda", "cpu"]
+
+
+def test_a_fit_on_the_cpu_does_not_start_a_listed_gpu(listed_gpu, monkeypatch):
+    """That would take its memory, and make every fit in a forked process fail."""
+    monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: pytest.fail("CUDA was started"))
+    monkeypatch.setattr(torch.cuda, "get_rng_state_all", torch.cuda._lazy_init)
+    model = NLPCA(hidden=2, penalty=0, n_members=8, n_surrogates=0).fit(lorenz63())
+    assert not model.summary()["linear"].item()

@@ -393,9 +393,12 @@ def test_other_kinds_of_fit_on_cuda_match_the_cpus(pacific, options):
     cpu, cuda = (NLPCA(device=device, **options).fit(pacific) for device in ("cpu", "cuda"))
     medians = [model.candidates()["fev"].median().item() for model in (cpu, cuda)]
     assert medians[1] == pytest.approx(medians[0], abs=0.005)
-    gains = [model.significance()["surrogate_gains"][0, :19] for model in (cpu, cuda)]
-    assert cuda.summary()["verdict"].equals(cpu.summary()["verdict"])
-    assert gains[1].mean().item() == pytest.approx(gains[0].mean().item(), rel=0.05)
+    expected, found = (model.significance().sel(mode=1) for model in (cpu, cuda))
+    assert found["p_whole_record"].item() == pytest.approx(
+        expected["p_whole_record"].item(), abs=0.02
+    )
+    gains = [each["surrogate_gains"][:19].mean().item() for each in (expected, found)]
+    assert gains[1] == pytest.approx(gains[0], rel=0.05)
 
 
 @pytest.mark.gpu
