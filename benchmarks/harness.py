@@ -1,6 +1,5 @@
 """Times our code beside a peer in one run, and prints the ratio."""
 
-import ctypes
 import gc
 import os
 import subprocess
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+
+from nlpca.memory import release_freed_memory
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def _timed(work: Callable[[], Any]) -> float:
 def _watched(work: Callable[[], Any]) -> tuple[Any, float, float]:
     # Or else memory that an earlier call freed would be used again, unseen.
     gc.collect()
-    if sys.platform == "linux":
-        ctypes.CDLL(None).malloc_trim(0)
+    release_freed_memory()
     process, done = psutil.Process(), threading.Event()
     before = peak = process.memory_info().rss
 

@@ -1,6 +1,8 @@
 """Refusing work that cannot fit, before it starts."""
 
+import ctypes
 import os
+import sys
 from pathlib import Path
 
 import psutil
@@ -39,3 +41,9 @@ def _slurm_megabytes() -> int:
     cpus = int(os.environ.get("SLURM_CPUS_ON_NODE") or os.environ.get("SLURM_CPUS_PER_TASK", "1"))
     per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
     return per_node or cpus * int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+
+
+def release_freed_memory() -> None:
+    """Hand back what glibc keeps of freed arrays below 32 MB, which other threads cannot reuse."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)

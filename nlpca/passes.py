@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from nlpca.errors import InputError
+from nlpca.memory import release_freed_memory
 
 Result = TypeVar("Result")
 
@@ -57,6 +58,7 @@ def run_pass(
     blas = ThreadpoolController().select(user_api="blas")
     allowed = min((pool["num_threads"] for pool in blas.info()), default=_MOST_THREADS)
     n_threads = dask.config.get("num_workers", None) or min(allowed, _MOST_THREADS)
+    release_freed_memory()  # a sixth of a large fit's peak
     with ThreadPoolExecutor(n_threads) as pool, blas.limit(limits=max(allowed // n_threads, 1)):
         return reduce(join, dask.compute(*tasks(n_threads), scheduler=scheduler or pool))
 
