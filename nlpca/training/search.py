@@ -116,7 +116,7 @@ def chosen_manifold(task: Task, found: Search, rule: Rule) -> Manifold:
     seen = task.series @ task.cycle.projector if task.cycle else task.series
     counted = shares > 0
     follower = agreement.consensus(networks[counted], shares[counted], seen, task.series)
-    return task.manifold_of(follower, 0)
+    return task.manifold_of(task.on_whole_series(follower), 0)
 
 
 def _grown(n_networks: int, n_samples: int) -> int:

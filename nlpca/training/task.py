@@ -100,4 +100,9 @@ class Task:
         ensemble = Ensemble(
             self.architecture, self.series, self.blocks, cohorts, self.patience, self.cycle
         )
-        return train(ensemble, self.points.device, self.monitor, f"mode {self.mode} {label}")
+        networks = train(ensemble, self.points.device, self.monitor, f"mode {self.mode} {label}")
+        return self.on_whole_series(networks)
+
+    def on_whole_series(self, networks: Networks) -> Networks:
+        """Trained `networks`, made to take the whole series if they saw only a cycle's plane."""
+        return networks.seeing_only(self.cycle.projector, self.series) if self.cycle else networks

@@ -38,7 +38,7 @@ def train(ensemble: Ensemble, device: torch.device, monitor: Monitor, label: str
 
 
 class _Trainer(Trainer):
-    """A Trainer that leaves the meaning of each signal to the program that calls it.
+    """A Trainer that leaves the meaning of each signal, and any unused GPU, to its caller.
 
     Lightning calls the program's own SIGTERM handler, and then stops with status 0 whatever that
     did. But submitit's handler returns, so that the job lives to be requeued by its next signal.

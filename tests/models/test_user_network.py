@@ -96,6 +96,31 @@ def test_a_users_circular_network_goes_round_a_ring():
     assert max(abs(np.exp(1j * (angle + sign * phase)).mean()) for sign in (1, -1)) > 0.97
 
 
+def regular_loop():
+    """A cycle in two series, beside loud noise in a third."""
+    rng, phase = np.random.default_rng(0), 0.37 * np.arange(300)
+    data = np.c_[1.5 * np.cos(phase), np.sin(phase), 0.8 * rng.normal(size=300)]
+    return phase, data + 0.05 * rng.normal(size=data.shape)
+
+
+@pytest.mark.parametrize("selection", ["consensus", "monahan"])
+def test_a_users_circular_network_ignores_what_lies_outside_a_regular_cycle(selection):
+    phase, data = regular_loop()
+    fit = NLPCA(**OWN, circular=True, n_surrogates=0, selection=selection).fit(data)
+    trained = fit.candidates()["fev"].median().item()
+    assert fit.explained_variance_ratio().item() == pytest.approx(trained, abs=0.01)
+    assert abs(np.exp(1j * (fit.scores().values[:, 0] - phase)).mean()) > 0.95
+
+
+def test_an_encoder_that_cannot_be_kept_to_the_cycles_plane_is_refused():
+    def normalising(*sizes):
+        encoder, decoder = deep(*sizes)
+        return nn.Sequential(nn.LayerNorm(sizes[0]), encoder), decoder
+
+    with pytest.raises(InputError, match="one Linear layer"):
+        NLPCA(**OWN | {"network": normalising}, circular=True).fit(regular_loop()[1])
+
+
 def test_the_seed_alone_fixes_the_result():
     data, options = parabola(60)[1], OWN | {"n_members": 5, "patience": 3, "n_surrogates": 0}
     first = NLPCA(**options).fit(data).candidates()

@@ -67,6 +67,10 @@ class Architecture(ABC):
         """Make two-unit encoders give roughly `inputs @ filters`, changing `weights` in place."""
 
     @abstractmethod
+    def project_inputs(self, weights: Tensor, width: Tensor, projector: Tensor) -> None:
+        """Multiply each encoder's first matrix by an (M, M) `projector`, in place."""
+
+    @abstractmethod
     def free_units(self, weights: Tensor, width: Tensor, inputs: Tensor) -> Tensor:
         """The bottleneck values before a circular bottleneck puts them on its circle."""
 

@@ -18,12 +18,14 @@ from nlpca.core.autoencoder.problem import Problem, whole_lanes
 from nlpca.core.autoencoder.stopping import draw_counts, fold_counts
 from nlpca.core.backend import default_backend
 from nlpca.core.devices import free_memory
+from nlpca.errors import InputError
 from nlpca.memory import require_memory
 
 # A CPU gains nothing from more, and an interrupted fit loses at most one batch.
 _CPU_BATCH_BYTES = 64e6
 # Random draws are made for this many networks at a time, however the batches are cut.
 _DRAW = 16
+_N_PROBES, _MOST_MISFIT = 32, 1e-4
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,23 @@ class Networks:
     def decode(self, units: Tensor) -> Tensor:
         """(network, sample, unit) bottleneck values to (network, sample, M)."""
         return self.architecture.decode(self.weights, self.width, self.output, units)
+
+    def seeing_only(self, projector: Tensor, series: Tensor) -> "Networks":
+        """Networks that do for `series` what these, as they were trained, do for its projection.
+
+        Training leaves the weights on all other directions as they were drawn.
+        """
+        changed = replace(self, weights=self.weights.clone())
+        self.architecture.project_inputs(changed.weights, self.width, projector)
+        some = series[:: -(-len(series) // _N_PROBES)]
+        misfit = changed.decode(changed.encode(some)) - self.decode(self.encode(some @ projector))
+        if misfit.square().mean((1, 2)).nanmedian() > _MOST_MISFIT:
+            raise InputError(
+                "The data has a regular cycle, and a circular network must see that cycle's plane "
+                "alone. So the encoder's inputs must go to one Linear layer and nowhere else, and "
+                "the decoder cannot share that layer."
+            )
+        return changed
 
 
 def resample_blocks(key: tuple[int, ...], n_blocks: int) -> np.ndarray:

@@ -70,6 +70,10 @@ class TanhNetwork(Architecture):
         net.encoder_bias.zero_()
         net.bottleneck_bias.zero_()
 
+    def project_inputs(self, weights: Tensor, width: Tensor, projector: Tensor) -> None:
+        encoder = self.layers(weights).encoder
+        encoder.copy_(encoder @ projector)
+
     def free_units(self, weights: Tensor, width: Tensor, inputs: Tensor) -> Tensor:
         net = self.layers(weights)
         hidden = torch.tanh(inputs @ net.encoder.mT + net.encoder_bias[..., None, :])

@@ -145,6 +145,15 @@ class UserNetwork(Architecture):
             (self.free_units(free, width, some) - some @ filters).square().sum().backward()
             optimizer.step()
 
+    def project_inputs(self, weights: Tensor, width: Tensor, projector: Tensor) -> None:
+        def of_one_width(template: _Pair, rows: slice) -> Tensor:
+            matrix = weights[rows, template.penalised]
+            if matrix.shape[1] % self.n_inputs == 0:  # or else it does not take the inputs
+                matrix.copy_((matrix.unflatten(1, (-1, self.n_inputs)) @ projector).flatten(1))
+            return weights[rows]
+
+        self._by_width(width, of_one_width)
+
     def free_units(self, weights: Tensor, width: Tensor, inputs: Tensor) -> Tensor:
         return self._apply("encoder", weights, width, inputs)
 

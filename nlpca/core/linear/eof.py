@@ -97,8 +97,9 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
 def _leading_subspace(
     rows: Matrix, count: int, by_gram: bool, device: torch.device
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Vectors (feature, count) and a matrix whose product is an orthonormal basis; the rows' scores
-    in that basis; and their sum of squares. The product is left to the caller, who has another.
+    """An orthonormal (feature, count) basis, the rows' scores in it, and their sum of squares.
+
+    The basis comes as two factors, so that the long one is multiplied only once.
     """
     is_wide = rows.shape[0] < rows.shape[1]
     wide: Any = rows if is_wide else rows.T

@@ -175,6 +175,13 @@ def compiled_loss(shape, width, capability):
 
 
 @needs_triton
+def test_each_product_of_the_triton_loss_is_three_in_tf32():
+    """The interpreter multiplies in float32, so it would not notice one that is left plain."""
+    kernels = compiled_loss(TanhNetwork(10), 8, 90)
+    assert [kernel.asm["ttir"].count("= tt.dot ") for kernel in kernels] == [3 * 3, 0, 3 * 4]
+
+
+@needs_triton
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize(
     "kind", [{}, {"bottleneck": 2}, {"bottleneck": 2, "hierarchical": True}, {"circular": True}]
