@@ -1,7 +1,6 @@
 """How alike two fields or two maps are, by the measures of Monahan (2001)."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
@@ -11,6 +10,7 @@ from nlpca.fields.axes import SAMPLE_DIMS, map_dims
 from nlpca.fields.provenance import source_of
 from nlpca.fields.regions import area_mean
 from nlpca.options import check_flag
+from nlpca.statistics.moments import Moments, from_moments
 
 _ROUNDING = 1e-12  # a series that varies by less than this part of its mean is constant
 
@@ -41,7 +41,7 @@ def pointwise_correlation(
     1.0
     """
     attrs = {"long_name": "pointwise correlation", **source_of(approximation), **source_of(field)}
-    correlation = _along(dim, _correlation, *_aligned(field, approximation, dim))
+    correlation = from_moments(_correlation, *_aligned(field, approximation, dim), dim)
     return _result(correlation, "correlation", attrs)
 
 
@@ -117,10 +117,9 @@ def variance_partition(
     attrs = source_of(approximation) | source_of(field)
     pair = _aligned(field, approximation, dim)
     _require_same_cells(*pair)
-    maps = _along(dim, _variances, *pair, n_results=3)
     total, explained, residual = (
-        _map_mean(each, area_weights).drop_attrs(deep=False)
-        for each in xr.Dataset(dict(enumerate(maps))).compute().values()
+        _map_mean(each, area_weights).compute().drop_attrs(deep=False)
+        for each in from_moments(_variances, *pair, dim, n_maps=3)
     )
     parts = {
         "total": total,
@@ -131,57 +130,16 @@ def variance_partition(
     return xr.Dataset(parts, attrs=attrs)
 
 
-def _along(dim: str, measure: Callable[..., Any], *pair: xr.DataArray, n_results: int = 1) -> Any:
-    """`measure` of the two series in each cell."""
-    return xr.apply_ufunc(
-        measure,
-        *pair,
-        input_core_dims=[[dim], [dim]],
-        output_core_dims=[[]] * n_results,
-        dask="parallelized",
-        output_dtypes=[float] * n_results,
-        dask_gufunc_kwargs={"allow_rechunk": True},
-    )
+def _correlation(m: Moments) -> np.ndarray:
+    varies = (m.aa > m.n * (_ROUNDING * m.a) ** 2) & (m.bb > m.n * (_ROUNDING * m.b) ** 2)
+    return m.ab / np.sqrt(np.where(varies, m.aa * m.bb, np.nan))
 
 
-class _Centred(NamedTuple):
-    """Series along the last axis, at those times that their partners have too."""
-
-    n_times: np.ndarray
-    mean: np.ndarray
-    departures: np.ndarray  # zero at the other times
-    squares: np.ndarray
-
-
-def _centred(*pair: np.ndarray) -> Iterator[_Centred]:
-    absent = np.isnan(pair[0]) | np.isnan(pair[1])
-    count = absent.shape[-1] - absent.sum(axis=-1)
-    for series in pair:
-        values = np.broadcast_to(series, absent.shape).astype(float)
-        np.copyto(values, 0, where=absent)
-        mean = values.sum(axis=-1) / np.maximum(count, 1)
-        values -= mean[..., None]
-        np.copyto(values, 0, where=absent)
-        yield _Centred(count, mean, values, _dot(values, values))
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("...t,...t->...", a, b)
-
-
-def _correlation(*pair: np.ndarray) -> np.ndarray:
-    a, b = _centred(*pair)
-    varies = [x.squares > x.n_times * (_ROUNDING * x.mean) ** 2 for x in (a, b)]
-    scale = np.sqrt(np.where(varies[0] & varies[1], a.squares * b.squares, np.nan))
-    return _dot(a.departures, b.departures) / scale
-
-
-def _variances(*pair: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _variances(m: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The variance of each, and the mean square of their difference."""
-    a, b = _centred(*pair)
-    count = np.where(a.n_times, a.n_times, np.nan)
-    apart = np.subtract(a.departures, b.departures, out=a.departures)
-    return a.squares / count, b.squares / count, _dot(apart, apart) / count + (a.mean - b.mean) ** 2
+    n = np.where(m.n > 0, m.n, np.nan)
+    apart = np.maximum(m.aa + m.bb - 2 * m.ab, 0) / n + (m.a - m.b) ** 2
+    return m.aa / n, m.bb / n, apart
 
 
 def _require_same_cells(a: xr.DataArray, b: xr.DataArray) -> None:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
 from nlpca.errors import InputError
@@ -30,6 +32,19 @@ def test_lazy_fields_give_the_same(pair):
     lazy = [field.chunk(time=7) for field in pair]
     for diagnostic in (pointwise_correlation, pattern_correlation, variance_partition):
         xr.testing.assert_allclose(diagnostic(*lazy), diagnostic(*pair))
+
+
+@given(times=st.integers(1, 30), lats=st.integers(1, 4), seed=st.integers(0, 99))
+def test_chunks_with_gaps_are_pooled_exactly(times, lats, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(2, 30, 4)).cumsum(1) + 1e5
+    values[rng.random(values.shape) < 0.2] = values[0, :15, 0] = values[1, :, 3] = np.nan
+    a, b = (xr.DataArray(each, dims=("time", "station")) for each in values)
+    lazy = a.chunk(time=times, station=lats)
+    np.testing.assert_allclose(pointwise_correlation(lazy, b), xr.corr(a, b, "time"), atol=1e-9)
+    total, apart = a.where(b.notnull()).var("time").mean(), np.square(a - b).mean("time").mean()
+    parts = variance_partition(lazy, b.chunk(time=4))
+    np.testing.assert_allclose([parts["total"], parts["residual"]], [total, apart / total])
 
 
 def test_a_constant_cell_has_no_correlation(pair):

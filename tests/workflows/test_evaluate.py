@@ -7,8 +7,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import nlpca
 from nlpca import InputError
+from nlpca.fields.layout import Layout
 from nlpca.workflows import classification_text
-from nlpca.workflows.evaluate import report_page
+from nlpca.workflows.evaluate import compute_results, report_page
 from nlpca.workflows.run import Run
 from nlpca.workflows.train import train
 
@@ -184,3 +185,31 @@ def test_animations_on_request(configure, evaluated, sst_file, tmp_path):
     _, report = evaluated(tmp_path, "animations=true")
     assert figures(tmp_path, "gif") == {"maps_along", "trajectory"}
     assert sum(source.startswith("data:image/gif") for source in report.sources) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "chunks"),
+    [(["model.n_modes=2"], (1, 15, 31)), (["model.lags=[0,3]"], (120, 8, 8))],
+    ids=["by time", "in space"],
+)
+def test_a_field_on_disk_is_compared_with_its_approximation_chunk_by_chunk(
+    options, chunks, sst, configure, quick, tmp_path, monkeypatch
+):
+    path = tmp_path / "sst.nc"
+    sst[:120].to_netcdf(path, encoding={sst.name: {"chunksizes": chunks}})
+    options = [*options, "uncertainty.n_folds=0", "model.selection=monahan"]
+    run = train(configure(f"data.path={path}", *quick, *options), tmp_path / "run")
+    expected = compute_results(run, configure(command="evaluate"))
+    monkeypatch.setattr("nlpca.fields.tiles.LOAD_BELOW", 0)
+    monkeypatch.setattr("nlpca.fields.tiles.TILE_BYTES", 40_000)
+    n_maps, to_field = [], Layout.to_field
+
+    def counted(layout, rows):
+        n_maps.append(rows.size // rows.sizes["feature"])
+        return to_field(layout, rows)
+
+    monkeypatch.setattr(Layout, "to_field", counted)
+    found = compute_results(run, configure(command="evaluate"))
+    assert 0 < max(n_maps) < 100
+    for name in ("variance_partition", f"correlation_maps_{run.model.n_modes}"):
+        xr.testing.assert_allclose(found[name], expected[name], atol=1e-6)

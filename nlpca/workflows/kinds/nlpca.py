@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
 import nlpca
 from nlpca import plot
 from nlpca.fields.several import first_field
+from nlpca.models.eof import EOF
 from nlpca.models.nlpca import NLPCA
 from nlpca.models.nlpca_findings import verdicts
 from nlpca.workflows import board, classification, index_maps
@@ -126,7 +128,7 @@ class NLPCAWorkflow(ReducerWorkflow):
             results.notes.leave_out("the variance partition, correlations and composites", why)
             return
         with results.notes.optional("the variance partition"):
-            approximation = _approximation(self.run.model, results["scores"])
+            approximation = _approximation(self.run.model, results["scores"], field)
             results["variance_partition"] = nlpca.variance_partition(
                 field,
                 approximation,
@@ -189,7 +191,8 @@ class NLPCAWorkflow(ReducerWorkflow):
             if len(fits) > 1:  # a surface has no approximation of a lower rank
                 maps = xr.Dataset()
                 for name, model in fits.items():
-                    approximation = _approximation(model, model.scores().isel(mode=slice(rank)))
+                    leading = model.scores().isel(mode=slice(rank))
+                    approximation = _approximation(model, leading, field)
                     maps[name] = nlpca.pointwise_correlation(
                         field, approximation, dim=sample_dim(field)
                     )
@@ -204,9 +207,24 @@ class NLPCAWorkflow(ReducerWorkflow):
             parts[f"{part}_with_eof_{int(eof['mode'])}"] = abs(r.item())
 
 
-def _approximation(model: Any, scores: xr.DataArray) -> xr.DataArray:
-    """The main field at the scores' own times."""
-    return first_field(model.inverse_transform(scores, lag=0 if model.lags else None))
+def _approximation(model: NLPCA | EOF, scores: xr.DataArray, field: xr.DataArray) -> xr.DataArray:
+    """The main field at the scores' own times, in the chunks of `field` if that stays on disk."""
+    lag = 0 if model.lags else None
+    if field.chunks is None:
+        return first_field(model.inverse_transform(scores, lag=lag))
+    # Each map is a mixture of a few corners: the maps at zero, and at one unit of each PC. So each
+    # chunk can be made by itself.
+    pcs = scores.values.reshape(-1, scores.sizes["mode"])
+    if isinstance(model, NLPCA):
+        pcs, model = model.estimator_.decode(torch.tensor(pcs)).numpy(), model.eof
+    corners = xr.DataArray(np.eye(1 + pcs.shape[1])[:, 1:], dims=("corner", "mode"))
+    maps = first_field(model.inverse_transform(corners, lag=lag))
+    samples = scores.isel(mode=0, drop=True)
+    shares = np.c_[1 - pcs.sum(1), pcs].reshape(*samples.shape, -1)
+    weights = xr.DataArray(shares, samples.coords, (*samples.dims, "corner"))
+    chunks = {dim: max(sizes) for dim, sizes in field.chunksizes.items()}
+    factors = (x.chunk({dim: chunks.get(dim, -1) for dim in x.dims}) for x in (weights, maps))
+    return xr.dot(*factors, dim="corner", optimize=True).assign_attrs(maps.attrs)
 
 
 def _model_results(model: NLPCA) -> Iterator[tuple[str, Any]]:
