@@ -32,7 +32,7 @@ def starting_inverse_hessian(weights: Tensor) -> Tensor:
 
 def update_backend(n_weights: int, backend: Backend) -> Backend:
     """`backend` for a whole inverse Hessian, and "torch" for the steps that stand for one."""
-    return backend if n_weights <= _MOST_WEIGHTS_FOR_A_MATRIX else "torch"
+    return backend if len(inverse_hessian_shape(n_weights)) == 2 else "torch"
 
 
 def bind_update(position: Position, trial: Evaluation, moved: Tensor, backend: Backend) -> Kernel:

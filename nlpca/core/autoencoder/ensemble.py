@@ -25,6 +25,7 @@ from nlpca.memory import require_memory
 _CPU_BATCH_BYTES = 64e6
 # Random draws are made for this many networks at a time, however the batches are cut.
 _DRAW = 16
+# Samples that check `seeing_only`, and the mean squared change, in series units, that fails it.
 _N_PROBES, _MOST_MISFIT = 32, 1e-4
 
 

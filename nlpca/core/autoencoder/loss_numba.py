@@ -60,7 +60,7 @@ class _Net(NamedTuple):
     end: int
 
 
-# The tape's first rows. The rest depend on the network's sizes.
+# The tape's first rows: one of ones, and two spare. The rest depend on the network's sizes.
 _ONES, _SPARE, _FIRST_FREE_ROW = 0, 1, 3
 
 
@@ -201,9 +201,8 @@ def _add_dots(
             block = (u0, u1, u2, u3, u4), (v0, v1, v2, v3, v4)
             for a in range(min(2, len(left) - i)):
                 for b in range(min(5, len(right) - k)):
-                    sums[np.uint64((i + a) * left_step + (k + b) * right_step)] += total(
-                        block[a][b]
-                    )
+                    place = np.uint64((i + a) * left_step + (k + b) * right_step)
+                    sums[place] += total(block[a][b])
 
 
 @routine

@@ -123,15 +123,24 @@ def _leading_subspace(
 
 def _from_gram_matrix(wide: Matrix, count: int, device: torch.device) -> LeadingVectors:
     """The leading left singular vectors of a matrix that is no taller than wide."""
-    streamed = isinstance(wide, TiledMatrix)
+    vectors, squares, in_reach = _gram_eigenvectors(wide, count, device)
+    saves_a_pass = in_reach and isinstance(wide, TiledMatrix)
+    products = there_and_back(wide.T, vectors, None) if saves_a_pass else None
+    return LeadingVectors(vectors, squares, products)
+
+
+def _gram_eigenvectors(
+    wide: Matrix, count: int, device: torch.device
+) -> tuple[Tensor, Tensor, bool]:
+    """Those of A A', its trace, and whether the last is within the `REACH` of its precision."""
     # On a GPU, float32 products may be rounded further, to TF32.
-    in_float32 = wide.dtype.itemsize == 4 and (streamed or device.type == "cpu")
-    trials = [torch.float32] if in_float32 and len(wide) > 10 * count else []
-    for dtype in [*trials, torch.float64]:
-        products = gram(wide, dtype).to(device)
-        if dtype == torch.float64 or 1e-20 < products.trace() < 1e20:
-            values, vectors = leading_eigenpairs(products, count)
-            if in_reach := bool(values[-1] > REACH[dtype] * values[0]):
-                break
-    in_one_pass = there_and_back(wide.T, vectors, None) if streamed and in_reach else None
-    return LeadingVectors(vectors, products.trace(), in_one_pass)
+    on_cpu = isinstance(wide, TiledMatrix) or device.type == "cpu"
+    if wide.dtype.itemsize == 4 and on_cpu and len(wide) > 10 * count:
+        matrix = gram(wide, torch.float32).to(device)
+        if 1e-20 < matrix.trace() < 1e20:
+            values, vectors = leading_eigenpairs(matrix, count)
+            if values[-1] > REACH[torch.float32] * values[0]:
+                return vectors, matrix.trace(), True
+    matrix = gram(wide, torch.float64).to(device)
+    values, vectors = leading_eigenpairs(matrix, count)
+    return vectors, matrix.trace(), bool(values[-1] > REACH[torch.float64] * values[0])
