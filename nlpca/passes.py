@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 # Each thread holds a tile and its own sums, and NetCDF lets only one of them read at a time.
 _MOST_THREADS = 4
 _LEAST_CLUSTER_TASKS = 4  # a cluster may still be waiting for its workers
+# A graph holds the climatology and the vectors to multiply, which every worker needs.
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 # Reading one tile may take a pass of its own, as where several fields lie side by side.
 _IN_A_PASS = ContextVar("in_a_pass", default=False)
 
@@ -51,8 +53,7 @@ def run_pass(
         joined = dask.delayed(lambda first, second: join(deepcopy(first), second))
         while len(parts) > 1:
             parts = [*parts[2:], joined(*parts[:2])]
-        # The graph holds the climatology and the vectors to multiply, which every worker needs.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}):
+        with dask.config.set(_LARGE_GRAPHS):
             return parts[0].compute()
     # BLAS's threads are shared out, so a limit such as OMP_NUM_THREADS holds here too.
     blas = ThreadpoolController().select(user_api="blas")
@@ -94,7 +95,8 @@ def on_cluster(address: str | None) -> Iterator[None]:
             f"No dask scheduler answers at scheduler={address} ({error}). Give the address that "
             "it printed, as in tcp://HOST:8786."
         ) from error
-    with client, dask.config.set(scheduler=client):
+    # xarray locks the files that it writes through the current client.
+    with client, client.as_current(), dask.config.set(_LARGE_GRAPHS, scheduler=client):
         yield
 
 

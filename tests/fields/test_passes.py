@@ -152,12 +152,14 @@ def test_a_cluster_does_the_reading_and_outlives_a_killed_worker(
         on_cluster(cluster.scheduler_address),
     ):
         model = nlpca.EOF(prepare=nlpca.Preparation()).fit(field)
+        model.save(tmp_path / "model.nc")
         with pytest.raises(InputError, match="without persist"):
             nlpca.anomalies(climate.chunk(time=60).persist())
     readers = set((tmp_path / "readers").read_text().split())
     assert (tmp_path / "killed").exists() and len(readers) >= 2
     assert str(os.getpid()) not in readers and not reads
     assert_same_modes(model, exact)
+    assert_same_modes(nlpca.load(tmp_path / "model.nc"), exact)
 
 
 def test_a_scheduler_that_cannot_be_used_is_named(monkeypatch):
