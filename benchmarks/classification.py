@@ -9,13 +9,13 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import measure, report
 from nlpca.core.svm.descent import SOLVERS
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.enso.events import enso_phase
 from nlpca.enso.indices import oni
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.simulated import simulated_pacific
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
 from nlpca.models.ssvm import SSVM
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.validation.cross_validation import cross_validate
 from nlpca.validation.folds import random_folds
 

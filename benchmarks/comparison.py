@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 import nlpca
 from benchmarks.harness import measure, measure_process, report
-from nlpca.fields.areas import unit_vectors
+from nlpca.conventions.areas import unit_vectors
 
 _COMMAND = str(Path(__file__).parents[1] / "compare.py")
 

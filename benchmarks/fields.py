@@ -12,10 +12,10 @@ import numpy as np
 import xarray as xr
 
 from benchmarks.harness import Measurement, measure, measure_process, report
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.simulated import simulated_pacific
-from nlpca.fields.smoothing import running_mean, smooth_121
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.models.eof import EOF
+from nlpca.preprocess.anomalies import anomalies
+from nlpca.preprocess.smoothing import running_mean, smooth_121
 from nlpca.reading.field_files import open_field
 
 GRID = (720, 1440)  # a quarter degree

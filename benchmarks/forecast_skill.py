@@ -14,9 +14,9 @@ import xarray as xr
 
 import nlpca
 from nlpca import Forecaster, hindcast
-from nlpca.fields.calendar import month_number
 from nlpca.models.forecast_inputs import at_months
 from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
+from nlpca.times.calendar import month_number
 
 LEADS = [3, 6, 9, 12]
 SST, SSH = "ersstv5_pacific_1950-2022.nc", "godas_ssh_pacific_1980-2020.nc"

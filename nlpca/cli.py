@@ -23,13 +23,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from nlpca.errors import ConvergenceError, InputError, NotEnoughMemoryError
-from nlpca.passes import on_cluster
-from nlpca.workflows.comparison_config import CompareConfig
-from nlpca.workflows.config import EvaluateConfig, TrainConfig, explain, literal, typed
-from nlpca.workflows.folders import find, note_failure, note_latest
+from nlpca.runs.comparison_config import CompareConfig
+from nlpca.runs.config import EvaluateConfig, TrainConfig, explain, literal, typed
+from nlpca.runs.folders import find, note_failure, note_latest
+from nlpca.tiles.passes import on_cluster
 
 if TYPE_CHECKING:
-    from nlpca.workflows.comparison import Jobs
+    from nlpca.commands.compare import Jobs
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the configs inside the package; a checkout, beside it.
@@ -59,7 +59,7 @@ def compare() -> None:
         as_written: Any = OmegaConf.to_container(runtime, resolve=False)
         folder = Path(as_written["runtime"]["output_dir"])
         with _one_message():
-            from nlpca.workflows.comparison import Jobs, compare_files
+            from nlpca.commands.compare import Jobs, compare_files
 
             launch = partial(_launch, folder=folder, settings=as_written["overrides"]["hydra"])
             in_turn = runtime.launcher._target_.endswith(".BasicLauncher")
@@ -142,7 +142,7 @@ def _train(options: DictConfig, folder: Path, resume: str, **how: Any) -> None:
     _show_notices()
     try:
         config = typed(options, TrainConfig)
-        from nlpca.workflows.train import train
+        from nlpca.commands.train import train
 
         with on_cluster(config.scheduler):
             train(config, folder, **how)
@@ -158,7 +158,7 @@ def _evaluate_job(options: DictConfig) -> None:
     with _one_message():
         config = typed(options, EvaluateConfig)
         folder = find(config.run)
-        from nlpca.workflows.evaluate import evaluate
+        from nlpca.commands.evaluate import evaluate
 
         with on_cluster(config.scheduler):
             evaluate(config, folder)

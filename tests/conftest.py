@@ -8,7 +8,9 @@ import torch
 import xarray as xr
 from hypothesis import settings
 
-from nlpca.fields.simulated import simulated_pacific
+from nlpca.datasets.simulated import simulated_pacific
+from nlpca.tiles import chunks
+from tests.made import make_field
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -46,3 +48,24 @@ def monthly():
 @pytest.fixture(scope="session")
 def sst():
     return simulated_pacific()
+
+
+@pytest.fixture
+def field():
+    return make_field()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data, name="field.nc", **options):
+        data.to_netcdf(tmp_path / name, **options)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def out_of_core(monkeypatch):
+    """Every lazy field counts as too large to load, and has many tiles."""
+    monkeypatch.setattr(chunks, "LOAD_BELOW", 0)
+    monkeypatch.setattr(chunks, "TILE_BYTES", 3000)

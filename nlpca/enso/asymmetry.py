@@ -7,16 +7,16 @@ import xarray as xr
 from scipy.sparse.linalg import svds
 from scipy.special import stdtr, stdtrit
 
+from nlpca.conventions.provenance import source_of
 from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
 from nlpca.errors import InputError
-from nlpca.fields.axes import map_dims
-from nlpca.fields.layout import Layout
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.provenance import source_of
-from nlpca.fields.regions import Span, select_region
-from nlpca.fields.regridding import regrid
-from nlpca.fields.trends import Detrend
+from nlpca.grids.axes import map_dims
+from nlpca.grids.regions import Span, select_region
+from nlpca.grids.regridding import regrid
 from nlpca.options import check_share
+from nlpca.preprocess.layout import Layout
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.trends import Detrend
 from nlpca.statistics.year_blocks import jackknife, year_blocks
 
 _NAME = "ENSO's asymmetry"

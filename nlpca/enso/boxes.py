@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import SIGNED_PHASES, as_index, attrs_of
+from nlpca.conventions.units import declares_anomaly, parse_unit
 from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.axes import map_dims
-from nlpca.fields.provenance import SIGNED_PHASES, as_index, attrs_of
-from nlpca.fields.regions import area_mean
-from nlpca.fields.units import declares_anomaly, parse_unit
+from nlpca.grids.axes import map_dims
+from nlpca.grids.regions import area_mean
 from nlpca.options import check_flag
+from nlpca.preprocess.anomalies import anomalies
 
 Edges = tuple[tuple[float, float], tuple[float, float]]  # (south, north), (west, east)
 Box = str | Sequence[float]

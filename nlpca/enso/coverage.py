@@ -5,13 +5,13 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.areas import unit_vectors
+from nlpca.conventions.units import Quantity, quantity_of
 from nlpca.errors import InputError
-from nlpca.fields.areas import unit_vectors
-from nlpca.fields.axes import east_of, named
-from nlpca.fields.calendar import is_dates, month_number
-from nlpca.fields.grids import describe_grid
-from nlpca.fields.regions import eastwards, select_region
-from nlpca.fields.units import Quantity, quantity_of
+from nlpca.grids.axes import east_of, named
+from nlpca.grids.cells import describe_grid
+from nlpca.grids.regions import eastwards, select_region
+from nlpca.times.calendar import is_dates, month_number
 
 _WIDEST_MARGIN = 5.0  # degrees between a box's edge and the nearest cell, however coarse the grid
 _EARTH_RADIUS_KM = 6371.0

@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import LOOK_AHEAD, look_ahead, phases_of, source_of
 from nlpca.errors import InputError
-from nlpca.fields.months import by_calendar_year
-from nlpca.fields.provenance import LOOK_AHEAD, look_ahead, phases_of, source_of
 from nlpca.options import check_count, check_number
+from nlpca.times.months import by_calendar_year
 
 _LONGEST_LAG = 1200  # months
 

@@ -5,13 +5,13 @@ import logging
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import as_index
 from nlpca.enso.boxes import NINO_BOXES, Edges, box_anomaly, box_index, in_celsius
 from nlpca.enso.coverage import dated_map, require_monthly
-from nlpca.fields.calendar import month_number
-from nlpca.fields.months import by_calendar_year
-from nlpca.fields.provenance import as_index
-from nlpca.fields.smoothing import running_mean
 from nlpca.options import check_choice
+from nlpca.preprocess.smoothing import running_mean
+from nlpca.times.calendar import month_number
+from nlpca.times.months import by_calendar_year
 
 _log = logging.getLogger(__name__)
 

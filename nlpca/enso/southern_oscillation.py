@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import as_index, attrs_of
 from nlpca.enso.coverage import (
     REACH_KM,
     IndexUnavailableError,
@@ -10,12 +11,11 @@ from nlpca.enso.coverage import (
     dated_map,
     require_monthly,
 )
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.axes import as_field
-from nlpca.fields.calendar import time_steps
-from nlpca.fields.grids import describe_grid
-from nlpca.fields.provenance import as_index, attrs_of
-from nlpca.fields.smoothing import running_mean
+from nlpca.grids.axes import as_field
+from nlpca.grids.cells import describe_grid
+from nlpca.preprocess.anomalies import anomalies
+from nlpca.preprocess.smoothing import running_mean
+from nlpca.times.calendar import time_steps
 
 _STATIONS = {"Tahiti": (-17, 211), "Darwin": (-12, 131)}
 _YEARS_FOR_A_MEAN = 10  # the mean of ten is within a third of a standard deviation of the true one

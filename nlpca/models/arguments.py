@@ -8,7 +8,7 @@ import xarray as xr
 from torch import Tensor
 
 from nlpca.errors import InputError
-from nlpca.fields.several import as_fields, by_field
+from nlpca.preprocess.several import as_fields, by_field
 
 Data = xr.DataArray | np.ndarray | Tensor
 FieldData = Data | xr.Dataset | Mapping[str, Data]  # one field, or several by name

@@ -7,17 +7,17 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from nlpca.conventions.basis import SHARES, basis_signature
 from nlpca.core.linear.eof import EOFBasis
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.core.linear.sampling import sampling_errors
 from nlpca.errors import InputError
-from nlpca.fields.basis import SHARES, basis_signature
-from nlpca.fields.samples import Samples
-from nlpca.fields.several import Maps, by_field
 from nlpca.models.layouts import describe_columns
 from nlpca.models.reducer import Reducer
 from nlpca.models.storage import Groups
 from nlpca.options import check_choice, check_count, check_flag
+from nlpca.preprocess.samples import Samples
+from nlpca.preprocess.several import Maps, by_field
 
 # A rotation's time grows faster than the square of this.
 _MOST_ROTATED = 200

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from nlpca.core.linear.products import as_tensor, times
-from nlpca.fields.joint_layout import JointLayout, tiled
-from nlpca.fields.layout import Matrix
 from nlpca.models.lagged_layout import LaggedLayout
 from nlpca.models.layouts import AnyLayout, field_layouts, field_names, without_lags
 from nlpca.models.storage import Groups
+from nlpca.preprocess.joint_layout import JointLayout, tiled
+from nlpca.preprocess.layout import Matrix
 
 if TYPE_CHECKING:
     from nlpca.training.estimator import NLPCAEstimator

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import LOOK_AHEAD, look_ahead
 from nlpca.errors import InputError
-from nlpca.fields import several
-from nlpca.fields.axes import as_field
-from nlpca.fields.calendar import is_dates, month_number, month_starts, time_steps
-from nlpca.fields.months import distinct_months
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.provenance import LOOK_AHEAD, look_ahead
-from nlpca.fields.several import Maps, Prepare, by_field, each_field
+from nlpca.grids.axes import as_field
+from nlpca.preprocess import several
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.several import Maps, Prepare, by_field, each_field
+from nlpca.times.calendar import is_dates, month_number, month_starts, time_steps
+from nlpca.times.months import distinct_months
 
 
 def monthly_fields(data: Any) -> Maps:

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from nlpca.core.blocks import N_BLOCKS, blocked_folds
+from nlpca.conventions.provenance import look_ahead
 from nlpca.core.forecasting.ridge import RidgeFit, Starts, seasonal_spread, tuned_ridge
 from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
-from nlpca.fields.calendar import describe_span, month_number, month_starts
-from nlpca.fields.provenance import look_ahead
-from nlpca.fields.trends import fit_trend, trend_terms
 from nlpca.models.forecast_inputs import at_months
+from nlpca.preprocess.trends import fit_trend, trend_terms
+from nlpca.times.blocks import N_BLOCKS, blocked_folds
+from nlpca.times.calendar import describe_span, month_number, month_starts
 
 _LONGEST_BLOCK = 120  # starts; a block's errors cost the cube of its length
 _SPARE_STARTS = 36  # beyond the gaps around a held-out block

@@ -8,13 +8,13 @@ import xarray as xr
 from nlpca.enso.boxes import Box, box_index, definition
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.samples import storable
-from nlpca.fields.several import Maps
-from nlpca.fields.trends import trend_degree
 from nlpca.models.forecast_inputs import checked_series
 from nlpca.models.storage import Groups, nest, unnest
 from nlpca.options import check_choice
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.samples import storable
+from nlpca.preprocess.several import Maps
+from nlpca.preprocess.trends import trend_degree
 
 
 @dataclass(eq=False)

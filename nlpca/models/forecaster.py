@@ -9,16 +9,10 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import phases_of
 from nlpca.core.lags import checked_lags
 from nlpca.enso.boxes import Box
 from nlpca.errors import InputError
-from nlpca.fields import several
-from nlpca.fields.calendar import describe_span, month_number
-from nlpca.fields.months import monthly_scores
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.provenance import phases_of
-from nlpca.fields.samples import storable
-from nlpca.fields.several import Maps, Prepare
 from nlpca.models import forecast_inputs as inputs
 from nlpca.models.eof import EOF
 from nlpca.models.forecast_regression import ScoreRegression
@@ -28,7 +22,13 @@ from nlpca.models.parameters import Parameters
 from nlpca.models.reducer import FieldData, Reducer
 from nlpca.models.storage import Groups, Stored, nest, unnest
 from nlpca.options import check_count, check_number, searched
+from nlpca.preprocess import several
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.samples import storable
+from nlpca.preprocess.several import Maps, Prepare
 from nlpca.statistics.skill import normal_forecast
+from nlpca.times.calendar import describe_span, month_number
+from nlpca.times.months import monthly_scores
 
 _LONGEST_LEAD = 1200
 _LEAST_RIDGE = 1e-6

@@ -12,11 +12,11 @@ from nlpca.core.graph.estimator import IsomapEstimator
 from nlpca.core.graph.isomap import Embedding
 from nlpca.core.graph.minplus import Edges
 from nlpca.core.graph.neighbour_graph import NeighbourGraph
-from nlpca.fields.several import Maps
 from nlpca.models.layouts import describe_columns
 from nlpca.models.reducer import Reducer
 from nlpca.models.storage import Groups
 from nlpca.options import check_count, check_flag, searched
+from nlpca.preprocess.several import Maps
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -13,11 +13,11 @@ from nlpca.core.lags import lag_windows
 from nlpca.core.linear.eof import EOFBasis
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
-from nlpca.fields.joint_layout import JointLayout, squared_lengths
-from nlpca.fields.layout import Layout, Matrix, Samples
-from nlpca.fields.several import Maps
 from nlpca.memory import require_memory
 from nlpca.models.storage import Groups
+from nlpca.preprocess.joint_layout import JointLayout, squared_lengths
+from nlpca.preprocess.layout import Layout, Matrix, Samples
+from nlpca.preprocess.several import Maps
 
 _LEAST_WINDOWS = 3
 

@@ -1,9 +1,9 @@
 """The three layouts that a model may have, seen alike: one field, several, and either with lags."""
 
-from nlpca.fields.joint_layout import JointLayout
-from nlpca.fields.layout import Layout
 from nlpca.models.lagged_layout import LaggedLayout
 from nlpca.models.storage import Groups, nest, unnest
+from nlpca.preprocess.joint_layout import JointLayout
+from nlpca.preprocess.layout import Layout
 
 AnyLayout = Layout | JointLayout | LaggedLayout
 

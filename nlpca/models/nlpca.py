@@ -11,6 +11,7 @@ import torch
 import xarray as xr
 from torch import Tensor, nn
 
+from nlpca.conventions.basis import basis_signature
 from nlpca.core.autoencoder.modes import Mode
 from nlpca.core.autoencoder.selection import Rule
 from nlpca.core.autoencoder.significance import LEAST_SURROGATES
@@ -19,9 +20,6 @@ from nlpca.core.autoencoder.torch_module import Autoencoder
 from nlpca.core.autoencoder.user_network import MakeNetwork
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
-from nlpca.fields.basis import basis_signature
-from nlpca.fields.bounds import share_at_bound
-from nlpca.fields.several import Maps, each_field
 from nlpca.models import nlpca_tables as tables
 from nlpca.models.eof import EOF, basis_from_dataset, basis_to_dataset
 from nlpca.models.field_shares import field_shares_table
@@ -30,6 +28,8 @@ from nlpca.models.nlpca_grids import search_grids
 from nlpca.models.reducer import FieldData, Reducer, as_input, sample_dim
 from nlpca.models.storage import Groups, nest, unnest
 from nlpca.options import check_choice, check_count, check_flag
+from nlpca.preprocess.piles import share_at_bound
+from nlpca.preprocess.several import Maps, each_field
 from nlpca.training.estimator import NLPCAEstimator
 from nlpca.training.monitor import Monitor
 from nlpca.training.search import Grid

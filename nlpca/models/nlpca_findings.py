@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from nlpca.core.autoencoder.selection import LEAST_CANDIDATES, Reason
-from nlpca.fields.calendar import is_dates
-from nlpca.fields.samples import Samples
+from nlpca.preprocess.samples import Samples
+from nlpca.times.calendar import is_dates
 
 Row = Mapping[Any, Any]
 

@@ -13,9 +13,9 @@ from nlpca.core.autoencoder.modes import Manifold, Mode
 from nlpca.core.autoencoder.network import TanhNetwork
 from nlpca.core.autoencoder.selection import Setting, is_candidate
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.fields.samples import Samples
 from nlpca.models.nlpca_findings import describe_rows
 from nlpca.models.storage import Groups
+from nlpca.preprocess.samples import Samples
 from nlpca.training.estimator import NLPCAEstimator, Outcome
 from nlpca.training.task import Task
 

@@ -14,13 +14,7 @@ from torch import Tensor
 from nlpca.core.estimator import RowEstimator, Timing
 from nlpca.core.lags import checked_lags
 from nlpca.errors import InputError
-from nlpca.fields import several
-from nlpca.fields.joint_layout import JointLayout
-from nlpca.fields.layout import Layout, Matrix, Samples
-from nlpca.fields.maps import in_order_of
-from nlpca.fields.months import match_months
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.several import Maps, Prepare, by_field
+from nlpca.grids.maps import in_order_of
 from nlpca.models import layouts
 from nlpca.models.arguments import (
     Data,
@@ -35,6 +29,12 @@ from nlpca.models.lagged_layout import LaggedLayout, timing_of
 from nlpca.models.parameters import Parameters
 from nlpca.models.storage import Groups, Stored, from_json, nest, to_json, unnest
 from nlpca.options import check_choice, check_count, check_flag
+from nlpca.preprocess import several
+from nlpca.preprocess.joint_layout import JointLayout
+from nlpca.preprocess.layout import Layout, Matrix, Samples
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.several import Maps, Prepare, by_field
+from nlpca.times.months import match_months
 
 Model = TypeVar("Model", bound="Reducer")
 

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from nlpca.conventions.basis import SHARES
+from nlpca.conventions.provenance import phases_of
+from nlpca.conventions.units import parse_unit
 from nlpca.errors import InputError
-from nlpca.fields.basis import SHARES
-from nlpca.fields.provenance import phases_of
-from nlpca.fields.units import parse_unit
 from nlpca.plot.page import PAGE_WIDTH, Page, font_size, new_page, page_scale, size_ticks
 from nlpca.plot.style import Letters, lettered, plain
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from nlpca.conventions.basis import BASIS
 from nlpca.errors import InputError
-from nlpca.fields.basis import BASIS
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, require
 from nlpca.plot.manifolds import basis_mark

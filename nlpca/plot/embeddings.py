@@ -8,8 +8,6 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from nlpca.errors import InputError
-from nlpca.fields.calendar import is_dates, month_number, time_steps, valid_time
-from nlpca.fields.months import match_months, month_name, monthly_scores
 from nlpca.options import check_count
 from nlpca.plot import canvas
 from nlpca.plot.callouts import Callouts
@@ -19,6 +17,8 @@ from nlpca.plot.page import PAGE_WIDTH
 from nlpca.plot.style import Color, Letters, Style
 from nlpca.plot.time_series import sample_dim
 from nlpca.statistics.verification import as_forecast, observed_at
+from nlpca.times.calendar import is_dates, month_number, time_steps, valid_time
+from nlpca.times.months import match_months, month_name, monthly_scores
 
 _MOST_NAMES = 12
 _DOTS: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0}

@@ -5,12 +5,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlpca.fields.calendar import month_number
-from nlpca.fields.months import month_name
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, Where, require
 from nlpca.plot.page import font_size
 from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.times.calendar import month_number
+from nlpca.times.months import month_name
 
 _MONTHS_SHOWN = 18  # before a forecast's start
 _LEAST_IN_BIN = 20  # fewer forecasts give too rough a frequency

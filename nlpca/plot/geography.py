@@ -10,7 +10,7 @@ from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.ticker import FixedLocator, FuncFormatter
 
 from nlpca.errors import InputError
-from nlpca.fields.axes import as_field, east_of, map_dims, western_edge
+from nlpca.grids.axes import as_field, east_of, map_dims, western_edge
 from nlpca.plot.coastlines import coastlines
 from nlpca.plot.page import font_size, size_ticks
 

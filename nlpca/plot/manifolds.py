@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
+from nlpca.conventions.basis import BASIS, bases_differ
 from nlpca.errors import InputError
-from nlpca.fields.basis import BASIS, bases_differ
 from nlpca.options import check_choice
 from nlpca.plot import canvas
 from nlpca.plot.canvas import GREY, RED, Where, require

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
-from nlpca.fields.provenance import phases_of
 from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import Where, described, require
 from nlpca.plot.map_style import MapOptions

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from nlpca.fields.axes import map_dims
+from nlpca.grids.axes import map_dims
 from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import Where, described, require
 from nlpca.plot.map_style import MapOptions

@@ -7,11 +7,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from nlpca.errors import InputError
-from nlpca.fields.calendar import day_of_year, is_dates, month_number, time_steps
-from nlpca.fields.months import match_months
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREY, RED, Where
 from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.times.calendar import day_of_year, is_dates, month_number, time_steps
+from nlpca.times.months import match_months
 
 _MOST_MODES = 6
 _WEAK = 0.3  # an index with a lesser correlation is drawn faintly, or it would hide the scores

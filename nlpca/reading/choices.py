@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.names import names_axis, numeric_variables, own_coordinates
 from nlpca.errors import InputError
-from nlpca.fields.axes import SAMPLE_DIMS, map_dims
-from nlpca.fields.conventions.names import names_axis, numeric_variables, own_coordinates
+from nlpca.grids.axes import SAMPLE_DIMS, map_dims
 
 _AREA_NAMES = ("cell_area", "areacello", "areacella", "tarea", "uarea", "areacell", "area")
 _LEVEL_NAMES = ("lev", "depth", "height", "altitude", "pressure", "isobaric")

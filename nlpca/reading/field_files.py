@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.missing import MASK_ALL, RANGE_ATTRS
 from nlpca.errors import InputError
-from nlpca.fields.axes import (
+from nlpca.grids.axes import (
     as_field,
     from_west,
     interpreted,
@@ -19,16 +20,15 @@ from nlpca.fields.axes import (
     western_edge,
     without_single_levels,
 )
-from nlpca.fields.calendar import in_period, is_dates
-from nlpca.fields.conventions.missing import MASK_ALL, RANGE_ATTRS
-from nlpca.fields.grids import on_grid
-from nlpca.fields.regions import Span, cropped, enclosing
-from nlpca.fields.seasons import MONTHS_IN, resampled
-from nlpca.fields.tiles import is_small, load_or_chunk
+from nlpca.grids.cells import on_grid
+from nlpca.grids.regions import Span, cropped, enclosing
 from nlpca.options import check_choice
+from nlpca.preprocess.seasons import MONTHS_IN, resampled
 from nlpca.reading.choices import area_variable, pick_level, pick_variable
 from nlpca.reading.formats import PathLike, find_files, open_whole
 from nlpca.reading.joining import joined, on_one_calendar, require_one_record, within
+from nlpca.tiles.chunks import is_small, load_or_chunk
+from nlpca.times.calendar import in_period, is_dates
 
 
 def open_field(

@@ -9,8 +9,8 @@ from typing import Any
 
 import xarray as xr
 
+from nlpca.conventions.forecasts import MONTHLY_FORECASTS
 from nlpca.errors import InputError
-from nlpca.fields.conventions.forecasts import MONTHLY_FORECASTS
 from nlpca.reading.choices import listed
 from nlpca.reading.classic_netcdf import is_cut_short
 

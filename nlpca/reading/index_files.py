@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import LOOK_AHEAD, attrs_of
 from nlpca.errors import InputError
-from nlpca.fields.calendar import month_starts
-from nlpca.fields.months import distinct_months, month_name
-from nlpca.fields.provenance import LOOK_AHEAD, attrs_of
 from nlpca.reading.field_files import open_field
 from nlpca.reading.table_layouts import ANOMALY_HEADING, series_in
 from nlpca.reading.text_tables import DATE_HEADING, as_numbers, find_tables
+from nlpca.times.calendar import month_starts
+from nlpca.times.months import distinct_months, month_name
 
 _log = logging.getLogger(__name__)
 

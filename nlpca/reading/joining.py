@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.stamps import resolve_stamps, with_resolved_dates
 from nlpca.errors import InputError
-from nlpca.fields.axes import map_dims, ordered, picked
-from nlpca.fields.calendar import common_dates, in_period, is_dates, require_distinct
-from nlpca.fields.conventions.stamps import resolve_stamps, with_resolved_dates
-from nlpca.fields.grids import describe_grid, on_grid
-from nlpca.fields.matching import converted_like
-from nlpca.fields.regions import Span
+from nlpca.grids.axes import map_dims, ordered, picked
+from nlpca.grids.cells import describe_grid, on_grid
+from nlpca.grids.regions import Span
+from nlpca.preprocess.matching import converted_like
 from nlpca.reading.choices import listed
+from nlpca.times.calendar import common_dates, in_period, is_dates, require_distinct
 
 _NARROW = "Narrow the path to the files of one record"
 

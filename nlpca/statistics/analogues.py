@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import phases_of, source_of
 from nlpca.errors import InputError
-from nlpca.fields.provenance import phases_of, source_of
 from nlpca.options import check_count, check_flag
 from nlpca.statistics.episodes import Episodes, Span
 

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import attrs_of, phases_of, source_of
 from nlpca.errors import InputError
-from nlpca.fields.axes import map_dims, named
-from nlpca.fields.maps import as_maps
-from nlpca.fields.months import distinct_months, month_name, month_rows
-from nlpca.fields.provenance import attrs_of, phases_of, source_of
-from nlpca.fields.seasons import Season, season_months, season_name
-from nlpca.fields.sums import column_means
-from nlpca.fields.tiles import is_small, load_or_chunk
+from nlpca.grids.axes import map_dims, named
+from nlpca.grids.maps import as_maps
 from nlpca.options import check_number, check_share
+from nlpca.preprocess.seasons import Season, season_months, season_name
 from nlpca.statistics.regression import with_members_of
 from nlpca.statistics.significance import regress_columns, significant
-from nlpca.tiled_matrix import TiledMatrix, compact
+from nlpca.tiles.chunks import is_small, load_or_chunk
+from nlpca.tiles.matrix import TiledMatrix, compact
+from nlpca.tiles.sums import column_means
+from nlpca.times.months import distinct_months, month_name, month_rows
 
 _log = logging.getLogger(__name__)
 

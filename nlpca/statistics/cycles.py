@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from nlpca.errors import InputError
-from nlpca.fields.calendar import time_steps
-from nlpca.fields.maps import samples_first
-from nlpca.fields.several import as_fields, by_field, match_fields
+from nlpca.grids.maps import samples_first
 from nlpca.options import check_count
+from nlpca.preprocess.several import as_fields, by_field, match_fields
+from nlpca.times.calendar import time_steps
 
 _MOST_PHASES = 360
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import attrs_of
 from nlpca.errors import InputError
-from nlpca.fields.axes import named
-from nlpca.fields.calendar import describe_span, month_number
-from nlpca.fields.months import distinct_months, month_name, monthly_scores
-from nlpca.fields.provenance import attrs_of
+from nlpca.grids.axes import named
 from nlpca.options import check_choice
+from nlpca.times.calendar import describe_span, month_number
+from nlpca.times.months import distinct_months, month_name, monthly_scores
 
 Span = Literal["peak", "whole"]
 

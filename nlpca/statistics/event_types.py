@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import source_of
 from nlpca.errors import InputError
-from nlpca.fields.provenance import source_of
 from nlpca.options import check_count
 from nlpca.statistics.episodes import Episodes, Span
 

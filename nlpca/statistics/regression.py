@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import attrs_of, source_of
 from nlpca.errors import InputError
-from nlpca.fields.axes import as_field, map_dims, named
-from nlpca.fields.calendar import (
+from nlpca.grids.axes import as_field, map_dims, named
+from nlpca.grids.maps import as_maps
+from nlpca.options import check_count, check_share
+from nlpca.statistics.significance import Regression, regress_columns, significant
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.times.calendar import (
     DAY,
     date_keys,
     is_dates,
@@ -17,12 +22,7 @@ from nlpca.fields.calendar import (
     month_starts,
     time_steps,
 )
-from nlpca.fields.maps import as_maps
-from nlpca.fields.months import match_months
-from nlpca.fields.provenance import attrs_of, source_of
-from nlpca.options import check_count, check_share
-from nlpca.statistics.significance import Regression, regress_columns, significant
-from nlpca.tiled_matrix import TiledMatrix
+from nlpca.times.months import match_months
 
 _LONGEST_LAG = 10**5
 _LEAST_TIMES = 4

@@ -13,7 +13,7 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
-from nlpca.tiled_matrix import Index, TiledMatrix
+from nlpca.tiles.matrix import Index, TiledMatrix
 
 _SHIFTS = 64  # the most degrees of freedom that the test can have; its cost grows with them
 _PANEL_VALUES = 2**20  # cells are taken a panel at a time, which stays in the cache

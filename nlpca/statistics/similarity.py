@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import source_of
 from nlpca.errors import InputError
-from nlpca.fields.axes import SAMPLE_DIMS, map_dims
-from nlpca.fields.provenance import source_of
-from nlpca.fields.regions import area_mean
+from nlpca.grids.axes import SAMPLE_DIMS, map_dims
+from nlpca.grids.regions import area_mean
 from nlpca.options import check_flag
 from nlpca.statistics.moments import Moments, from_moments
 

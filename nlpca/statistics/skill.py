@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri, stdtrit
 
-from nlpca.fields.calendar import month_number
+from nlpca.times.calendar import month_number
 
 MEASURES = ("correlation", "rmse", "crps", "brier_skill", "reliability", "coverage")
 SEASONS = ("all", "DJF", "MAM", "JJA", "SON")

@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import source_of
 from nlpca.errors import InputError
-from nlpca.fields.calendar import month_number, valid_time
-from nlpca.fields.months import monthly_scores
-from nlpca.fields.provenance import source_of
 from nlpca.options import check_number
 from nlpca.statistics.skill import Edge, ensemble_forecast, normal_forecast, phase_of, skill_of
+from nlpca.times.calendar import month_number, valid_time
+from nlpca.times.months import monthly_scores
 
 
 def verify_forecast(

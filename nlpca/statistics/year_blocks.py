@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nlpca.errors import InputError
-from nlpca.fields.samples import Samples
+from nlpca.preprocess.samples import Samples
 
 LEAST_YEARS = 10
 _YEARS_IN_BLOCK = 4  # about one cycle of ENSO

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from nlpca.core.blocks import Folds
+from nlpca.conventions.provenance import look_ahead
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.enso.events import known_phase
 from nlpca.enso.indices import nino_index
-from nlpca.fields.calendar import month_starts
-from nlpca.fields.provenance import look_ahead
-from nlpca.fields.several import first_field
 from nlpca.models.reducer import Data
+from nlpca.preprocess.several import first_field
+from nlpca.times.blocks import Folds
+from nlpca.times.calendar import month_starts
 from nlpca.validation.classification import Classification
 from nlpca.validation.dated_samples import DatedSamples
 from nlpca.validation.labels import ClassEncoding

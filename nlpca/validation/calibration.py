@@ -10,8 +10,8 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from nlpca.core.blocks import N_BLOCKS, blocked_folds
 from nlpca.errors import InputError
+from nlpca.times.blocks import N_BLOCKS, blocked_folds
 
 _log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from nlpca.core.blocks import N_BLOCKS, Folds, blocked_folds
 from nlpca.errors import InputError
 from nlpca.models.reducer import Data, Reducer
 from nlpca.models.ssvm import SSVM
 from nlpca.options import check_choice, check_count, check_flag, searched
+from nlpca.times.blocks import N_BLOCKS, Folds, blocked_folds
 from nlpca.validation.dated_samples import DatedSamples
 from nlpca.validation.folds import random_folds
 from nlpca.validation.labels import ClassEncoding

@@ -11,19 +11,19 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtr
 
+from nlpca.conventions.basis import BASIS, SHARES
 from nlpca.enso.asymmetry import asymmetry, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
-from nlpca.fields.axes import as_field
-from nlpca.fields.basis import BASIS, SHARES
-from nlpca.fields.calendar import describe_span
-from nlpca.fields.gaps import gaps_unreported
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.regridding import on_fitted_grid, regridding_notices
+from nlpca.grids.axes import as_field
+from nlpca.grids.regridding import on_fitted_grid, regridding_notices
 from nlpca.models.eof import EOF
 from nlpca.models.nlpca import NLPCA
 from nlpca.options import check_count, check_share
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.preparation import Preparation
 from nlpca.statistics.year_blocks import year_blocks
+from nlpca.times.calendar import describe_span
 from nlpca.validation.comparison_curves import SplineCurve
 
 _log = logging.getLogger(__name__)

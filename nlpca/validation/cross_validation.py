@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.core.blocks import N_BLOCKS, Folds
+from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
-from nlpca.fields.provenance import phases_of
 from nlpca.models.eof import EOF
 from nlpca.models.reducer import Data, FieldData, Reducer
+from nlpca.times.blocks import N_BLOCKS, Folds
 from nlpca.validation.baselines import baseline_index, simple_rules
 from nlpca.validation.classification import Classification
 from nlpca.validation.dated_samples import DatedSamples

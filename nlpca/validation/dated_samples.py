@@ -10,25 +10,25 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import look_ahead
 from nlpca.core.lags import checked_lags
 from nlpca.errors import InputError
-from nlpca.fields.axes import named
-from nlpca.fields.calendar import date_keys, is_dates, month_number, month_starts, time_steps
-from nlpca.fields.layout import Matrix, Samples
-from nlpca.fields.months import match_months
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.provenance import look_ahead
-from nlpca.fields.seasons import season_months
-from nlpca.fields.series import for_fitting
-from nlpca.fields.several import (
+from nlpca.grids.axes import named
+from nlpca.models.layouts import field_names
+from nlpca.models.reducer import Data, FieldData, Reducer, as_input, on_host
+from nlpca.preprocess.layout import Matrix, Samples
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.seasons import season_months
+from nlpca.preprocess.series import for_fitting
+from nlpca.preprocess.several import (
     by_field,
     each_field,
     first_field,
     fitted_fields,
     match_fields,
 )
-from nlpca.models.layouts import field_names
-from nlpca.models.reducer import Data, FieldData, Reducer, as_input, on_host
+from nlpca.times.calendar import date_keys, is_dates, month_number, month_starts, time_steps
+from nlpca.times.months import match_months
 
 
 @dataclass(frozen=True)

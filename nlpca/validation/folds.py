@@ -7,7 +7,7 @@ such as the members of an ensemble, stay together, as they do in `core/blocks.py
 import numpy as np
 from scipy.special import stdtrit
 
-from nlpca.core.blocks import Folds, distinct_steps, equal_blocks
+from nlpca.times.blocks import Folds, distinct_steps, equal_blocks
 
 CONFIDENCE = 0.95
 

@@ -6,22 +6,22 @@ from functools import reduce
 import numpy as np
 import xarray as xr
 
-from nlpca.core.blocks import N_BLOCKS, blocked_folds
+from nlpca.conventions.provenance import look_ahead
 from nlpca.core.forecasting.inverse_model import inverse_model
 from nlpca.core.forecasting.ridge import seasonal_spread
 from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
-from nlpca.fields.axes import picked
-from nlpca.fields.calendar import describe_span, in_period, month_number
-from nlpca.fields.gaps import gaps_unreported
-from nlpca.fields.months import month_name
-from nlpca.fields.provenance import look_ahead
-from nlpca.fields.several import Maps, by_field, each_field, first_field
+from nlpca.grids.axes import picked
 from nlpca.models.forecast_inputs import at_months, monthly_fields, months_ahead
 from nlpca.models.forecaster import Forecaster
 from nlpca.models.reducer import FieldData
 from nlpca.options import check_count
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
+from nlpca.times.blocks import N_BLOCKS, blocked_folds
+from nlpca.times.calendar import describe_span, in_period, month_number
+from nlpca.times.months import month_name
 
 BASELINES = ("persistence", "climatology", "linear_inverse_model")
 

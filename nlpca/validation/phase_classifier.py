@@ -12,12 +12,12 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from nlpca.errors import InputError
-from nlpca.fields.gaps import gaps_unreported
-from nlpca.fields.preparation import Preparation
 from nlpca.models.parameters import Parameters
 from nlpca.models.reducer import Data, FieldData
 from nlpca.models.ssvm import SSVM
 from nlpca.models.storage import Groups, Stored, nest, unnest
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.preparation import Preparation
 from nlpca.validation.calibration import Calibration
 from nlpca.validation.classification import Classification
 from nlpca.validation.dated_samples import DatedSamples

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from nlpca.core.blocks import Folds, blocked_folds
-from nlpca.fields.gaps import gaps_unreported
 from nlpca.models.reducer import Reducer
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.times.blocks import Folds, blocked_folds
 from nlpca.validation.dated_samples import DatedSamples
 from nlpca.validation.search import PARAMETERS, Embeddings, GridSearch, best, embed, error_rates
 

@@ -11,14 +11,14 @@ import xarray as xr
 from sklearn.base import clone
 from torch import Tensor
 
-from nlpca.core.blocks import Folds
 from nlpca.core.devices import choose_device
 from nlpca.core.estimator import Timing
 from nlpca.core.svm.ssvm import leading_spread, predict_by_fold
-from nlpca.fields.layout import Matrix
 from nlpca.memory import require_memory
 from nlpca.models.reducer import Reducer
 from nlpca.models.ssvm import SSVM
+from nlpca.preprocess.layout import Matrix
+from nlpca.times.blocks import Folds
 from nlpca.validation.folds import masked_mean
 
 PARAMETERS = ("n_neighbors", "dimension", "nu")

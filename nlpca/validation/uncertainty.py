@@ -7,16 +7,16 @@ import torch
 import xarray as xr
 
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
-from nlpca.core.blocks import blocked_folds
 from nlpca.errors import InputError
-from nlpca.fields.gaps import gaps_unreported
-from nlpca.fields.joint_layout import squared_lengths, tiled
-from nlpca.fields.layout import Matrix
-from nlpca.fields.tiles import evenly
 from nlpca.models.lagged_layout import LaggedLayout
 from nlpca.models.nlpca import NLPCA
 from nlpca.models.reducer import FieldData
 from nlpca.options import check_choice, check_count, check_share, searched
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.joint_layout import squared_lengths, tiled
+from nlpca.preprocess.layout import Matrix
+from nlpca.tiles.chunks import evenly
+from nlpca.times.blocks import blocked_folds
 from nlpca.training.bootstrap import BOOTSTRAP_NETWORKS, refit_resamples
 from nlpca.training.monitor import Monitor
 from nlpca.validation.dated_samples import DatedSamples

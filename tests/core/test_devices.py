@@ -12,7 +12,7 @@ from nlpca import NLPCA, InputError, lorenz63
 from nlpca.core import backend
 from nlpca.core.devices import choose_device
 from nlpca.core.linear.eof import movable_work
-from nlpca.tiled_matrix import TiledMatrix
+from nlpca.tiles.matrix import TiledMatrix
 
 CUDA = torch.device("cuda")
 GPUS = {"V100": (7, 0, 96), "T4": (7, 5, 64), "A10": (8, 6, 100), "MI250": (9, 0, 64)}

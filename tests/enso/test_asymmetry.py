@@ -5,7 +5,7 @@ from eofs.standard import Eof
 
 import nlpca
 from nlpca import IndexUnavailableError, InputError, asymmetry
-from tests.fields.made import as_downloaded, kelvin
+from tests.made import as_downloaded, kelvin
 
 
 def coarse(**options):
@@ -52,7 +52,7 @@ def test_only_the_anomalies_matter_and_a_mirror_image_turns_the_sign(record):
 def test_a_field_on_disk_is_averaged_to_two_degrees(monkeypatch):
     sst = nlpca.simulated_pacific(years=15)
     alpha = asymmetry(sst).alpha.item()
-    monkeypatch.setattr("nlpca.fields.tiles.LOAD_BELOW", 0)
+    monkeypatch.setattr("nlpca.tiles.chunks.LOAD_BELOW", 0)
     assert asymmetry(sst.chunk(time=60)).alpha == pytest.approx(alpha, abs=0.02)
 
 

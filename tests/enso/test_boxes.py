@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from nlpca import InputError, anomalies, box_index, enso_events, enso_phase, nino_index, soi
-from nlpca.fields.provenance import phases_of
+from nlpca.conventions.provenance import phases_of
 
 
 @pytest.fixture(scope="module")

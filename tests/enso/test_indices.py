@@ -3,17 +3,17 @@ import pytest
 import xarray as xr
 
 import nlpca
+from nlpca.datasets.lorenz import lorenz63
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.enso.events import enso_phase
 from nlpca.enso.indices import nino_index, oni, roni
 from nlpca.enso.southern_oscillation import soi
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.lorenz import lorenz63
-from nlpca.fields.months import match_months
-from nlpca.fields.simulated import simulated_pacific
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
 from nlpca.reading.index_files import read_index
+from nlpca.times.months import match_months
 
 
 def box_mean(field, south, north, west, east):

@@ -5,11 +5,11 @@ import xarray as xr
 from eofs.standard import Eof
 
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
 from nlpca.models.eof import EOF
 from nlpca.models.storage import load
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
-from tests.fields.made import as_downloaded, assert_same, make_curvilinear, make_field
+from tests.made import as_downloaded, assert_same, make_curvilinear, make_field
 from tests.stray_devices import stray_tensors_rejected
 
 

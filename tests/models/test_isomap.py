@@ -8,12 +8,12 @@ from sklearn.datasets import make_swiss_roll
 
 from nlpca.core.graph import isomap as core
 from nlpca.core.graph import minplus, neighbours
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.errors import InputError, NotEnoughMemoryError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.simulated import simulated_pacific
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
 from nlpca.models.storage import load
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
 from tests.stray_devices import stray_tensors_rejected
 

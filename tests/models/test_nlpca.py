@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 import nlpca
 from nlpca import NLPCA, InputError
 from nlpca.core.autoencoder import ensemble
-from nlpca.fields.simulated import simulated_curve, simulated_index
+from nlpca.datasets.simulated import simulated_curve, simulated_index
 from tests.own_networks import deep
 from tests.parabola import QUICK, parabola
 from tests.stray_devices import stray_tensors_rejected

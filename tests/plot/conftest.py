@@ -1,11 +1,11 @@
 import matplotlib.pyplot as plt
 import pytest
 
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.enso.events import enso_events, enso_phase
 from nlpca.enso.indices import nino_index
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.simulated import simulated_pacific
 from nlpca.models.eof import EOF
+from nlpca.preprocess.anomalies import anomalies
 
 
 @pytest.fixture(autouse=True)

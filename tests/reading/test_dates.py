@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.axes import as_field
-from nlpca.fields.calendar import is_dates, month_number, valid_time
-from nlpca.fields.regions import select_region
-from nlpca.fields.simulated import simulated_pacific
+from nlpca.grids.axes import as_field
+from nlpca.grids.regions import select_region
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
-from tests.fields.made import assert_same, make_field
+from nlpca.times.calendar import is_dates, month_number, valid_time
+from tests.made import assert_same, make_field
 
 START = {"standard_name": "forecast_reference_time"}
 

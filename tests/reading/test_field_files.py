@@ -4,9 +4,9 @@ import pytest
 import xarray as xr
 
 from nlpca.errors import InputError
-from nlpca.fields.regions import area_mean
+from nlpca.grids.regions import area_mean
 from nlpca.reading.field_files import open_field
-from tests.fields.made import assert_same, kelvin, make_curvilinear, make_field, westward
+from tests.made import assert_same, kelvin, make_curvilinear, make_field, westward
 
 
 def numbered(field, numbers, **attrs):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nlpca.errors import InputError
-from nlpca.fields.calendar import valid_time
 from nlpca.reading.field_files import open_field
+from nlpca.times.calendar import valid_time
 
 GRID = {
     "Ni": 3,

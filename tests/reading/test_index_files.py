@@ -5,8 +5,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.errors import InputError
-from nlpca.fields.simulated import simulated_pacific
 from nlpca.reading.index_files import read_index
 
 TIME = pd.date_range("1998-01-01", periods=36, freq="MS")

@@ -2,7 +2,7 @@ import numpy as np
 import xarray as xr
 
 import nlpca
-from nlpca.fields.grids import cell_areas, describe_grid
+from nlpca.grids.cells import cell_areas, describe_grid
 
 
 def test_fill_values_in_a_curvilinear_grid_do_not_spoil_their_neighbours_areas():

@@ -8,14 +8,14 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nlpca.conventions import missing
 from nlpca.errors import InputError
-from nlpca.fields.axes import as_field
-from nlpca.fields.conventions import missing
-from nlpca.fields.regions import area_mean, select_region
+from nlpca.grids.axes import as_field
+from nlpca.grids.regions import area_mean, select_region
 from nlpca.models.eof import EOF
 from nlpca.reading.classic_netcdf import is_cut_short
 from nlpca.reading.field_files import open_field
-from tests.fields.made import assert_same, kelvin, make_curvilinear, make_field
+from tests.made import assert_same, kelvin, make_curvilinear, make_field
 
 NORTH, EAST = {"units": "degrees_north"}, {"units": "degrees_east"}
 PACKING = {"scale_factor": np.float32(0.01), "add_offset": np.float32(20)}

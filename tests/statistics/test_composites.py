@@ -4,7 +4,7 @@ import xarray as xr
 
 from nlpca.enso.indices import nino_index
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
 from nlpca.statistics.composites import composites
 from nlpca.statistics.similarity import pattern_correlation

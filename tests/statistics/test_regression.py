@@ -130,8 +130,8 @@ def test_a_lag_counts_the_fields_time_steps(step):
 
 
 def test_a_field_on_disk_takes_far_less_memory_than_its_size(monthly, monkeypatch):
-    monkeypatch.setattr("nlpca.fields.tiles.LOAD_BELOW", 0)
-    monkeypatch.setattr("nlpca.fields.tiles.TILE_BYTES", 2e6)
+    monkeypatch.setattr("nlpca.tiles.chunks.LOAD_BELOW", 0)
+    monkeypatch.setattr("nlpca.tiles.chunks.TILE_BYTES", 2e6)
     series = monthly(np.random.default_rng(0).normal(size=3600))
     values = dask.array.random.default_rng(0).random((3600, 4000), "f4", chunks=(100, -1))
     field = xr.DataArray(values, {"time": series.time}, ("time", "feature"))

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 import nlpca
 from nlpca import InputError, plot
 from nlpca.validation.comparison_curves import SplineCurve
-from tests.fields.made import as_downloaded, kelvin
+from tests.made import as_downloaded, kelvin
 
 QUICK = {"hidden": 3, "n_members": 8, "n_surrogates": 19}
 LINEAR = nlpca.NLPCA(hidden=1, n_surrogates=0)

@@ -8,18 +8,18 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
-from nlpca.core.blocks import blocked_folds
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.enso.events import enso_phase
 from nlpca.enso.indices import nino_index, oni
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.preparation import Preparation
-from nlpca.fields.simulated import simulated_pacific
-from nlpca.fields.smoothing import running_mean
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
 from nlpca.models.nlpca import NLPCA
 from nlpca.models.ssvm import SSVM
+from nlpca.preprocess.anomalies import anomalies
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.smoothing import running_mean
+from nlpca.times.blocks import blocked_folds
 from nlpca.validation import search
 from nlpca.validation.cross_validation import cross_validate
 from nlpca.validation.folds import random_folds

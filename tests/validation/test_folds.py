@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.signal import lfilter
 
-from nlpca.core.blocks import blocked_folds
 from nlpca.errors import InputError
+from nlpca.times.blocks import blocked_folds
 from nlpca.validation.folds import interval_half_width, random_folds
 
 

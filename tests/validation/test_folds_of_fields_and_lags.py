@@ -4,8 +4,8 @@ import xarray as xr
 
 import nlpca
 from nlpca import EOF, NLPCA, SSVM, InputError, Preparation
-from nlpca.core.blocks import blocked_folds
-from nlpca.fields.calendar import month_number
+from nlpca.times.blocks import blocked_folds
+from nlpca.times.calendar import month_number
 from nlpca.validation.dated_samples import DatedSamples
 
 

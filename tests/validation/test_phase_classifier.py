@@ -4,15 +4,15 @@ import xarray as xr
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from nlpca.datasets.simulated import simulated_pacific
 from nlpca.enso.events import enso_phase
 from nlpca.enso.indices import oni
 from nlpca.errors import InputError
-from nlpca.fields.anomalies import anomalies
-from nlpca.fields.simulated import simulated_pacific
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
 from nlpca.models.ssvm import SSVM
 from nlpca.models.storage import load
+from nlpca.preprocess.anomalies import anomalies
 from nlpca.validation.cross_validation import cross_validate
 from nlpca.validation.phase_classifier import PhaseClassifier
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.blocks import blocks_of_length
+from nlpca.times.blocks import blocks_of_length
 
 Validation = Literal["blocks", "random"]
 

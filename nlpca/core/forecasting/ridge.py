@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlpca.core.blocks import Folds
 from nlpca.memory import require_memory
+from nlpca.times.blocks import Folds
 
 MOST_CENTRES = 1200  # a century of months; beyond it time and memory grow only linearly
 _SEASONAL_WEIGHT = 0.5

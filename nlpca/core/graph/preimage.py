@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.blocks import blocks_of_length
 from nlpca.core.devices import rows_at_once
 from nlpca.core.graph.neighbours import nearest_neighbours
+from nlpca.times.blocks import blocks_of_length
 
 _N_AVERAGED = 10
 

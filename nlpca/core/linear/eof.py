@@ -19,7 +19,7 @@ from nlpca.core.linear.spectrum import leading_eigenpairs
 from nlpca.core.linear.tiled import REACH, LeadingVectors, block_width, leading_left_vectors
 from nlpca.core.signs import mode_signs
 from nlpca.memory import require_memory
-from nlpca.tiled_matrix import TiledMatrix
+from nlpca.tiles.matrix import TiledMatrix
 
 # A Gram matrix is cheaper than repeated passes while its side is below this many blocks of vectors.
 _GRAM_BLOCKS, _GRAM_BLOCKS_ON_DISK = 60, 20

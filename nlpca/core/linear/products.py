@@ -9,7 +9,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from nlpca.tiled_matrix import Index, TiledMatrix, Tiles
+from nlpca.tiles.matrix import Index, TiledMatrix, Tiles
 
 _PANEL = 2**19  # elements that are multiplied at once, and stay in the cache
 _MOST_IN_A_PANEL = 4096  # rows or columns

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nlpca.core.linear.products import Matrix, as_tensor, has_whole_rows, there_and_back, times
 from nlpca.core.linear.spectrum import SymmetricOperator, block_lanczos, random_rows
-from nlpca.tiled_matrix import TiledMatrix
+from nlpca.tiles.matrix import TiledMatrix
 
 # A A' in each precision gives accurate modes down to this share of the first one's variance.
 REACH = {torch.float32: 1e-3, torch.float64: 1e-6}

@@ -6,9 +6,9 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
-from nlpca.core.blocks import blocked_folds
 from nlpca.core.forecasting.inverse_model import inverse_model
 from nlpca.core.forecasting.ridge import Starts, seasonal_spread, tuned_ridge
+from nlpca.times.blocks import blocked_folds
 
 
 def problem(seed, count=140):

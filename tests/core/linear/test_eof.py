@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nlpca.core.linear.eof import leading_eofs
 from nlpca.core.signs import mode_signs
-from nlpca.tiled_matrix import TiledMatrix
+from nlpca.tiles.matrix import TiledMatrix
 from tests.stray_devices import stray_tensors_rejected
 
 
@@ -36,7 +36,7 @@ def count_reads(matrix, count):
 
 
 def keep_sample(matrix, n_columns):
-    with patch("nlpca.tiled_matrix.SAMPLE_VALUES", n_columns * len(matrix)):
+    with patch("nlpca.tiles.matrix.SAMPLE_VALUES", n_columns * len(matrix)):
         matrix.summed(lambda tiles: [np.array(len(list(tiles)))], keep_sample=True)
     return matrix
 

@@ -1,0 +1,1 @@
+"""The work of the three commands: train, evaluate and compare."""

@@ -1,0 +1,145 @@
+"""Compare records from files. Each is a job of its own, which leaves its row in the folder."""
+
+import gc
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+import torch
+import xarray as xr
+from omegaconf import OmegaConf
+from threadpoolctl import threadpool_limits
+
+from nlpca.errors import InputError
+from nlpca.files import write_netcdf, write_text
+from nlpca.grids.regridding import with_margin
+from nlpca.models.nlpca import NLPCA
+from nlpca.models.storage import load
+from nlpca.options import check_choice
+from nlpca.preprocess.preparation import Preparation
+from nlpca.reading.field_files import open_field
+from nlpca.runs import folders
+from nlpca.runs.comparison_config import RECORD_OPTIONS, CompareConfig, listed_records
+from nlpca.runs.config import build, literal
+from nlpca.runs.inputs import named_as_typed
+from nlpca.validation.comparison import Comparison, gathered
+
+_ROWS = "nlpca_rows"  # deleted in the end, so not a name that users' folders have
+_REFERENCE = "reference.nc"
+_STEPS = [option.name for option in fields(Preparation)]
+
+# Runs `Jobs.run` once for each record's number, wherever it likes.
+Launcher = Callable[["Jobs"], None]
+
+
+class Jobs:
+    """The records of one comparison. It is small and pickles, so it can be sent to other nodes."""
+
+    def __init__(self, config: CompareConfig, folder: Path) -> None:
+        if unknown := sorted(set(config.data) - {"lat", "lon", *RECORD_OPTIONS, *_STEPS}):
+            raise InputError(f"There is no option data.{unknown[0]}. See --help.")
+        check_choice("format", config.format, ("png", "pdf"))
+        check_choice("model.name", config.model.get("name"), ["nlpca"])
+        self.config = replace(config, records=listed_records(config.records))
+        self.rows = folder.absolute() / _ROWS
+        options = {key: value for key, value in config.model.items() if key != "name"}
+        model = build(NLPCA, options, "model")
+        with named_as_typed(_STEPS, "data"):
+            self.comparison = Comparison(
+                prepare=Preparation(**{name: config.data[name] for name in _STEPS}),
+                model=model,
+                n_exchanges=config.n_exchanges,
+                level=config.level,
+                seed=config.seed,
+            )
+
+    def __len__(self) -> int:
+        return len(self.config.records)
+
+    def fit_reference(self) -> None:
+        """Save the EOFs that every job starts from."""
+        try:
+            self.comparison.fit_reference(self._open(0)).save(self.rows / _REFERENCE)
+        except InputError as error:
+            raise InputError(f"The reference, the first record, is unusable. {error}") from error
+
+    def run(self, number: int, *, threads: int | None = None) -> None:
+        """Write one record's row or, whatever goes wrong with it, the cause."""
+        if threads:
+            torch.set_num_threads(threads)
+            threadpool_limits(threads)
+        name = self.config.records[number]["name"]
+        try:
+            row = self.comparison.measure(self._open(number), load(self.rows / _REFERENCE))
+        except Exception as error:
+            cause = f"{error}" if isinstance(error, InputError) else f"{error!r}"
+            write_text(self.rows / f"{number}.txt", cause)
+            print(f"[{number + 1}/{len(self)}] {name} failed.", flush=True)
+        else:
+            write_netcdf(self.rows / f"{number}.nc", row)
+            print(f"[{number + 1}/{len(self)}] {name}", flush=True)
+        gc.collect(1)  # the fit's reference cycles hold this record's field
+
+    def run_in_turn(self) -> None:
+        """The plain launcher, which holds one record in memory at a time."""
+        for number in range(len(self)):
+            self.run(number)
+
+    def outcomes(self) -> tuple[dict[str, xr.Dataset], dict[str, str]]:
+        """By name: the rows that were written, and why each other record has none."""
+        rows, failures = {}, {}
+        for number, record in enumerate(self.config.records):
+            row, cause = (self.rows / f"{number}.{kind}" for kind in ("nc", "txt"))
+            if row.exists():
+                rows[record["name"]] = xr.load_dataset(row)
+            elif cause.exists():
+                failures[record["name"]] = cause.read_text(encoding="utf-8")
+            else:
+                failures[record["name"]] = "Its job did not finish. It may lack time or memory."
+        return rows, failures
+
+    def _open(self, number: int) -> xr.DataArray:
+        data, record = self.config.data, self.config.records[number]
+        options = {name: record.get(name, data[name]) for name in RECORD_OPTIONS}
+        lat, lon = with_margin(data["lat"], data["lon"]) if number else (data["lat"], data["lon"])
+        return open_field(record["path"], lat=lat, lon=lon, **options)
+
+
+def compare_files(
+    config: CompareConfig, folder: Path, launch: Launcher = Jobs.run_in_turn
+) -> xr.Dataset:
+    """Compare the records, and write the table, the results and the report into `folder`."""
+    from nlpca.report.comparison import write_report
+
+    jobs = Jobs(config, folder)
+    with folders.locked(folder):
+        _require_free(folder, config.overwrite)
+        shutil.rmtree(jobs.rows, ignore_errors=True)  # a killed command left it
+        try:
+            jobs.fit_reference()
+            launch(jobs)
+            rows, failures = jobs.outcomes()
+        finally:
+            shutil.rmtree(jobs.rows, ignore_errors=True)
+        names = [record["name"] for record in jobs.config.records]
+        if names[0] in failures:
+            raise InputError(f"The reference, {names[0]}, has no result. {failures[names[0]]}")
+        result, settings = gathered(rows), OmegaConf.to_yaml(literal(asdict(jobs.config)))
+        folders.clear_evaluation(folder)
+        write_text(folder / folders.CONFIG, settings)
+        write_netcdf(folder / folders.RESULTS, result)
+        notes = {name: row.attrs["note"] for name, row in rows.items()} | failures
+        write_report(result, {name: notes[name] for name in names}, jobs.config, settings, folder)
+    return result
+
+
+def _require_free(folder: Path, overwrite: bool) -> None:
+    if (folder / folders.METRICS).exists():
+        raise InputError(f"{folder} holds a trained run. Choose another hydra.run.dir.")
+    written = (folders.COMPARISON, folders.CONFIG, folders.RESULTS, folders.REPORT)
+    if (taken := [name for name in written if (folder / name).exists()]) and not overwrite:
+        raise InputError(
+            f"{folder} already holds {', '.join(taken)}. Choose another folder, or add "
+            "overwrite=true."
+        )

@@ -1,0 +1,127 @@
+"""Which period a date stands for: the one that it starts, or the one that it ends."""
+
+import numpy as np
+import xarray as xr
+
+from nlpca.errors import InputError
+from nlpca.options import check_choice
+from nlpca.times.calendar import (
+    DAY,
+    calendar_of,
+    day_of_month,
+    describe_span,
+    is_dates,
+    is_month_start,
+    month_number,
+    month_starts,
+    seconds_of,
+    shifted,
+)
+
+# The attribute of a time coordinate whose dates are known to lie within their periods:
+# "middle" if they were moved there from the end by the file's bounds, or else "start".
+STAMPS = "stamps"
+
+_MEAN_MONTH = 365.25 / 12 * DAY
+_MODEL_CALENDARS = ("noleap", "all_leap", "360_day")
+
+
+def with_resolved_stamps(field: xr.DataArray, stamps: str | None = None) -> xr.DataArray:
+    """A named field whose dates lie within the periods that its maps describe."""
+    return resolve_stamps([field], stamps, whole_files=False)[0]
+
+
+def resolve_stamps(
+    parts: list[xr.DataArray], stamps: str | None, *, whole_files: bool
+) -> list[xr.DataArray]:
+    """`with_resolved_stamps` of the parts of one record.
+
+    Monthly dates on the 1st, from a February to a January, are what whole years look like when
+    each mean is stamped with its end. Whole files like that are refused unless `stamps` is given.
+    An array may have been cut to any months, so it is refused only if it is also on a model's
+    calendar or has lost its bounds.
+    """
+    if stamps is not None:
+        check_choice("stamps", stamps, ("start", "end"))
+    times = [part.coords.variables.get("time") for part in parts]
+    dated = [time for time in times if time is not None and is_dates(time)]
+    if len(dated) < len(parts) or "lead" in parts[0].dims:
+        if stamps == "end":
+            raise InputError("stamps='end' needs a time axis of dates, and no forecast leads.")
+        return parts
+    if stamps == "start" and any(time.attrs.get(STAMPS) == "middle" for time in dated):
+        raise InputError("The time bounds say that dates are ends of periods. Drop stamps='start'.")
+    if stamps is None and all(STAMPS in time.attrs for time in dated):
+        return parts
+    lost_bounds = "bounds" in dated[0].attrs or "bounds" in dated[0].encoding
+    modelled = lost_bounds or calendar_of(dated[0]) in _MODEL_CALENDARS
+    values = [_in_calendar_months(time) for time in dated]
+    if stamps == "end":
+        starts = _period_starts(values)
+        values = [
+            time if time.attrs.get(STAMPS) == "middle" else start
+            for time, start in zip(values, starts, strict=True)
+        ]
+    elif stamps is None and (modelled or whole_files):
+        _refuse_february_to_january(values)
+    return [
+        with_resolved_dates(part, time.values) for part, time in zip(parts, values, strict=True)
+    ]
+
+
+def with_resolved_dates(field: xr.DataArray, dates: np.ndarray) -> xr.DataArray:
+    """The field with these dates, marked so that no part of it is taken for end-stamped."""
+    time = field.coords.variables["time"]
+    attrs = {STAMPS: "start"} | {key: value for key, value in time.attrs.items() if key != "bounds"}
+    if dates.dtype != time.dtype or dates.dtype.kind != "M" or (dates != time.values).any():
+        return field.assign_coords(time=(time.dims, dates, attrs))
+    field = field.copy(deep=False)  # ten times as fast as a new index
+    field.coords.variables["time"].attrs = attrs
+    return field
+
+
+def _refuse_february_to_january(times: list[xr.Variable]) -> None:
+    months = np.concatenate([month_number(time).ravel() for time in times])
+    if months.min() % 12 != 1 or months.max() % 12 != 0 or len(np.unique(months % 12)) < 12:
+        return
+    if all(is_month_start(time).all() for time in times):
+        raise InputError(
+            f"The dates are the 1st of each month from {describe_span(month_starts(months))}. "
+            "Models such as CESM stamp January's mean with 1 February, and without time bounds "
+            "that cannot be told from a record that starts in February. Say which it is with "
+            "stamps='end' (the first map is January's) or stamps='start' (it is February's), in "
+            "nlpca.open_field(path, ...) or nlpca.as_field(array, ...)."
+        )
+
+
+def _period_starts(times: list[xr.Variable]) -> list[xr.Variable]:
+    """The start of the period that each date ends."""
+    seconds = np.unique(np.concatenate([seconds_of(time).ravel() for time in times]))
+    step = np.median(np.diff(seconds)) if len(seconds) > 1 else _MEAN_MONTH
+    if step < 27 * DAY:
+        return [shifted(time, -int(step)) for time in times]
+    length = round(step / _MEAN_MONTH)
+    firsts = [month_number(shifted(time, -1)) - (length - 1) for time in times]
+    return [
+        xr.Variable(t.dims, month_starts(m), t.attrs) for t, m in zip(times, firsts, strict=True)
+    ]
+
+
+def _in_calendar_months(time: xr.Variable) -> xr.Variable:
+    """Dates a twelfth of a year apart skip some months and hit others twice; give each its own."""
+    if time.size < 3 or time.ndim != 1:
+        return time
+    first = xr.Variable("time", time.values[:3])
+    if len(set(day_of_month(first))) == 1 or np.ptp(seconds_of(first)) < 27 * DAY:
+        return time
+    elapsed, months = seconds_of(time), month_number(time)
+    elapsed = elapsed - elapsed[0]
+    steps = np.r_[0, np.cumsum(np.rint(np.diff(elapsed) / _MEAN_MONTH))].astype(int)
+    if not np.ptp(months - steps) or np.diff(steps).min() < 1:
+        return time
+    step = elapsed[-1] / steps[-1]
+    if abs(step - _MEAN_MONTH) > 0.1 * DAY or np.ptp(elapsed - step * steps) > 1.5 * DAY:
+        return time
+    # A date up to four days before a month's start stands for that month.
+    origin = np.median((months - steps + (day_of_month(time) + 3) / 31)[:12])
+    return xr.Variable(time.dims, month_starts(int(origin) + steps), time.attrs)

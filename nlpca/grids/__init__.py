@@ -1,0 +1,1 @@
+"""Space: a field's standard axes, its cells' areas, regions and regridding."""

@@ -1,0 +1,207 @@
+"""Conservative regridding between rectilinear grids, curvilinear grids and meshes."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from nlpca.errors import InputError
+from nlpca.grids.axes import as_field, map_dims, named, ordered, standardised
+from nlpca.grids.cells import describe_grid, on_grid
+from nlpca.grids.maps import labelled_like
+from nlpca.grids.regions import Span, eastwards
+from nlpca.memory import require_memory
+from nlpca.options import check_share
+
+_log = logging.getLogger(__name__)
+
+_NOTICES: ContextVar[list[str] | None] = ContextVar("regridding_notices", default=None)
+_BLOCK_VALUES = 2**18  # maps are averaged a few at a time, so that they stay in the cache
+_ROUNDING = 1e-4
+_MARGIN = 5.0  # degrees: half a cell of each of two coarse grids
+# A mesh of the ocean has no cells on land, and its coasts are not those of another grid.
+_MOST_BEYOND_A_MESH = 0.05
+
+
+def regrid(field: xr.DataArray, like: xr.DataArray, *, min_coverage: float = 0.5) -> xr.DataArray:
+    """Average a field onto another's grid, conserving its area mean.
+
+    A new cell gets sum(a x) / sum(a) over the old cells that have a value x, where a is the area
+    that the two share. Missing cells, such as land, therefore never enter a value. Either grid may
+    be rectilinear, curvilinear or a mesh. A rectilinear cell ends midway to the next centre, and
+    its overlaps are exact. Any other cell is the area nearest to its centre, sampled by points.
+
+    Parameters
+    ----------
+    field : xarray.DataArray
+        With latitudes and longitudes, and any other axes. Land must be NaN, or left out of a mesh.
+    like : xarray.DataArray
+        Any field on the grid that is wanted. Its values, and so its land, are not used.
+    min_coverage : float
+        A new cell is NaN unless this share of its area has values. 0 keeps every cell with any.
+
+    Returns
+    -------
+    xarray.DataArray
+        The field's other axes and then the map of `like`, in the form of `as_field`. A field that
+        is on disk, or in dask, stays lazy.
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> sst = nlpca.simulated_pacific(years=2)
+    >>> nlpca.regrid(sst, like=sst[:, ::3, ::5]).shape
+    (24, 11, 19)
+    """
+    check_share("min_coverage", min_coverage, ends_allowed=True)
+    from nlpca.grids.overlaps import overlap_shares
+
+    lazy = getattr(field, "chunks", None) is not None
+    field, grid = standardised(named(field)) if lazy else as_field(field), ordered(named(like))
+    for name, each in (("field", field), ("like", grid)):
+        if not _has_map(each):
+            raise InputError(
+                f"Regridding needs maps, but `{name}` has no lat and lon along its axes, "
+                f"{list(each.dims)}."
+            )
+    shares = overlap_shares(field, grid)
+    if not shares.nnz:
+        raise InputError(
+            f"The grids do not overlap: the field has {describe_grid(_map_of(field))}, and `like` "
+            f"has {describe_grid(_map_of(grid))}."
+        )
+    return _averaged(field, grid, shares, min_coverage)
+
+
+def on_fitted_grid(
+    field: xr.DataArray, grid: xr.DataArray, whose: str = "the fitted data"
+) -> xr.DataArray:
+    """A standard field cropped to `grid` or, if it has other cells, regridded with a notice.
+
+    `grid` is False or NaN at the cells that the field need not cover.
+    """
+    try:
+        return on_grid(field, grid, whose)
+    except InputError:
+        if not (_has_map(field) and _has_map(grid)) or _are_stations(field, grid):
+            raise
+    from nlpca.grids.overlaps import is_rectilinear, overlap_shares
+
+    shares = overlap_shares(field, grid)
+    is_needed = grid if grid.dtype == bool else grid.notnull()
+    needed = is_needed.transpose(..., *map_dims(grid)).values.reshape(-1, shares.shape[0]).any(0)
+    beyond = (shares.sum(1) == 0)[needed].mean()
+    theirs, ours = describe_grid(_map_of(field)), describe_grid(_map_of(grid))
+    if beyond > (0 if is_rectilinear(field) else _MOST_BEYOND_A_MESH):
+        raise InputError(
+            f"The data is on another grid, {theirs}, which does not reach {beyond:.1%} of the "
+            f"cells of {whose}, {ours}. Give a region that covers them."
+        )
+    field = on_grid(_averaged(field, grid, shares, 0.5), grid, whose)
+    notice, notices = (
+        f"Regridded the data from {theirs} to the grid of {whose}, {ours}.",
+        _NOTICES.get(),
+    )
+    if notices is None:
+        _log.warning(notice)
+    elif notice not in notices:
+        notices.append(notice)
+    return field
+
+
+def with_margin(lat: Span, lon: Span) -> tuple[Any, Any]:
+    """A wider box, in which to read data so that it covers the cells at this one's edges whole."""
+    if lat is not None:
+        lat = [max(min(lat) - _MARGIN, -90), min(max(lat) + _MARGIN, 90)]
+    if lon is not None:
+        west, east = eastwards(lon)
+        lon = [west - _MARGIN, east + _MARGIN]
+    return lat, lon
+
+
+@contextmanager
+def regridding_notices() -> Iterator[list[str]]:
+    """Collect what `on_fitted_grid` has to say in this block, instead of logging it."""
+    notices: list[str] = []
+    token = _NOTICES.set(notices)
+    try:
+        yield notices
+    finally:
+        _NOTICES.reset(token)
+
+
+def _has_map(field: xr.DataArray) -> bool:
+    return all(axis in field.coords and field[axis].ndim for axis in ("lat", "lon")) and bool(
+        map_dims(field)
+    )
+
+
+def _are_stations(field: xr.DataArray, grid: xr.DataArray) -> bool:
+    """Named points are matched by name: one that is missing is not its neighbours' mean."""
+    dims = map_dims(grid)
+    return len(dims) == 1 and dims[0] in grid.xindexes and dims[0] in field.xindexes
+
+
+def _map_of(field: xr.DataArray) -> xr.DataArray:
+    """A blank map with the field's positions and areas, and none of its other labels."""
+    dims = map_dims(field)
+    return labelled_like(field, dims, np.zeros([field.sizes[dim] for dim in dims], bool))
+
+
+def _averaged(
+    field: xr.DataArray, grid: xr.DataArray, shares: Any, min_coverage: float
+) -> xr.DataArray:
+    old, new = map_dims(field), _map_of(grid)
+    field = field.transpose(..., *old)
+    n_leading, shares = field.ndim - len(old), shares.astype(field.dtype)
+    least = max(min_coverage - _ROUNDING, np.finfo(field.dtype).tiny)
+
+    def average(block: np.ndarray) -> np.ndarray:
+        means = _weighted_means(block.reshape(-1, shares.shape[1]), shares, least)
+        return means.reshape(*block.shape[:n_leading], *new.shape)
+
+    if field.chunks is None:
+        n_maps = prod(field.shape[:n_leading])
+        require_memory(
+            n_maps * new.size * field.dtype.itemsize,
+            f"Regridding {n_maps:,} maps to {new.size:,} cells",
+            "Choose a coarser grid, or give the field in dask chunks.",
+        )
+        values = average(field.values)
+    else:
+        whole_maps = field.data.rechunk(("auto",) * n_leading + (-1,) * len(old))
+        values = whole_maps.map_blocks(
+            average,
+            drop_axis=range(n_leading, field.ndim),
+            new_axis=range(n_leading, n_leading + new.ndim),
+            chunks=(*whole_maps.chunks[:n_leading], *new.shape),
+            meta=np.empty((0,) * (n_leading + new.ndim), field.dtype),
+        )
+    kept = {k: v for k, v in field.coords.variables.items() if not set(v.dims) & set(old)}
+    stale = ("cell_measures", "grid_mapping", "coordinates")
+    attrs = {key: value for key, value in field.attrs.items() if key not in stale}
+    dims = (*field.dims[:n_leading], *new.dims)
+    return xr.DataArray(values, kept | dict(new.coords.variables), dims, field.name, attrs)
+
+
+def _weighted_means(maps: np.ndarray, shares: Any, least: float) -> np.ndarray:
+    """(map, old cell) values as (map, new cell) means over the old cells that have a value."""
+    means = np.empty((len(maps), shares.shape[0]), maps.dtype)
+    used = np.unique(shares.indices)
+    shares, step = shares[:, used], max(_BLOCK_VALUES // max(len(used), 1), 8)
+    for start in range(0, len(maps), step):
+        block = np.ascontiguousarray(maps[start : start + step].T[used])
+        missing = np.isnan(block)
+        block[missing] = 0
+        if (missing == missing[:, :1]).all():  # land, which is the same in every map
+            missing = missing[:, :1]
+        covered = shares @ (~missing).astype(maps.dtype)
+        means[start : start + step] = (
+            shares @ block / np.where(covered < least, np.nan, covered)
+        ).T
+    return means

@@ -1,0 +1,1 @@
+"""From raw fields to the rows that an estimator takes, and back."""

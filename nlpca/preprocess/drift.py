@@ -1,0 +1,120 @@
+"""Removing a dynamical model's drift from its forecasts."""
+
+import numpy as np
+import xarray as xr
+
+from nlpca.conventions.provenance import attrs_of, source_of
+from nlpca.conventions.units import conversion
+from nlpca.errors import InputError
+from nlpca.grids.axes import as_field
+from nlpca.grids.regridding import on_fitted_grid
+from nlpca.preprocess.matching import converted
+from nlpca.times.calendar import month_number, valid_time
+from nlpca.times.months import distinct_months, match_months, month_name
+
+_LEAST_YEARS = 2
+
+
+def remove_drift(
+    forecast: xr.DataArray,
+    *,
+    hindcasts: xr.DataArray | None = None,
+    observed: xr.DataArray | None = None,
+) -> xr.DataArray:
+    """Subtract a dynamical model's own mean state, which drifts with the lead, from its forecast.
+
+    For each start and lead, that is the mean of all hindcasts that start in the same calendar
+    month of another year. Leaving out the start's own year keeps the verification honest.
+
+    Parameters
+    ----------
+    forecast : xarray.DataArray
+        A field or an index along `lead`, with one start or several along `time`, and any members.
+    hindcasts : xarray.DataArray, optional
+        The same model's forecasts from other years, with the same grid and leads. By default
+        `forecast` is itself such a set.
+    observed : xarray.DataArray, optional
+        Monthly or annual observations. Their mean over the same years is put in place of the
+        model's, so that the result is like them: raw if they are raw, in their units and on their
+        grid, which the forecast's must cover. Hindcasts without an observation are then not used.
+
+    Returns
+    -------
+    xarray.DataArray
+        With the axes of `forecast`: its anomalies or, with `observed`, the corrected forecast.
+
+    Examples
+    --------
+    >>> import nlpca, xarray as xr
+    >>> starts = xr.date_range("2001-05", periods=3, freq="12MS")
+    >>> runs = xr.DataArray([[0, 10], [1, 11], [5, 15.0]], {"time": starts, "lead": [0, 1]})
+    >>> nlpca.remove_drift(runs).values.tolist()
+    [[-3.0, -3.0], [-1.5, -1.5], [4.5, 4.5]]
+    """
+    runs = _with_starts(forecast, "forecast")
+    past = runs if hindcasts is None else _with_starts(hindcasts, "hindcasts")
+    if not np.isin(runs["lead"], past["lead"]).all():
+        raise InputError(
+            f"The hindcasts have the leads {past['lead'].values}, but the forecast has "
+            f"{runs['lead'].values}. Select the leads that both have."
+        )
+    past = past.sel(lead=runs["lead"].values)
+    past = past.mean("member", keep_attrs=True) if "member" in past.dims else past
+    if observed is None:
+        past = _on_grid_of(past, runs, "the forecast")
+        result = runs - _other_years(_in_units_of(past, runs), runs)
+        result.attrs = attrs_of(runs, "units", "source")
+    else:
+        observed = as_field(observed)
+        distinct_months(observed)
+        if "member" in observed.dims:
+            raise InputError("`observed` must be one record. Select one of its members.")
+        truth = match_months(observed, valid_time(past).rename("valid_time"))
+        runs, past = (
+            _in_units_of(_on_grid_of(each, observed, "the observed field"), observed)
+            for each in (runs, past)
+        )
+        result = runs - _other_years(past - truth.variable, runs)
+        result.attrs = observed.attrs | source_of(runs)
+    result = result.rename(forecast.name).transpose(*runs.dims)
+    return result if "time" in as_field(forecast).dims else result.squeeze("time")
+
+
+def _with_starts(runs: xr.DataArray, name: str) -> xr.DataArray:
+    runs = as_field(runs)
+    if "lead" not in runs.dims or "time" not in runs.coords or "lead" in runs["time"].dims:
+        raise InputError(
+            f"Drift goes by start and lead, so `{name}` needs an axis `lead` and its start dates "
+            f"as `time`, but its axes are {list(runs.dims)}."
+        )
+    return runs if "time" in runs.dims else runs.expand_dims("time")
+
+
+def _on_grid_of(field: xr.DataArray, other: xr.DataArray, whose: str) -> xr.DataArray:
+    grid = other.isel(
+        dict.fromkeys(("time", "member", "lead"), 0), drop=True, missing_dims="ignore"
+    )
+    scalars = [name for name, coord in grid.coords.items() if not coord.ndim]
+    return on_fitted_grid(field, grid.drop_vars(scalars), whose) if grid.ndim else field
+
+
+def _in_units_of(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
+    """The field in the other's units, if both declare theirs."""
+    return converted(field, *conversion(field.attrs, other.attrs))
+
+
+def _other_years(past: xr.DataArray, runs: xr.DataArray) -> xr.Variable:
+    """For each start of `runs`, the mean of `past` over the other years' starts in its month."""
+    wanted, had = month_number(runs["time"]), month_number(past["time"])
+    alike = (wanted[:, None] % 12 == had % 12) & (wanted[:, None] != had)
+    for month, row in zip(wanted, alike, strict=True):
+        if len(np.unique(had[row])) < _LEAST_YEARS:
+            raise InputError(
+                f"The drift of the start in {month_name(month)} needs hindcasts from that calendar "
+                f"month of at least {_LEAST_YEARS} other years. Give the whole set as `hindcasts`."
+            )
+    weights = xr.DataArray(alike.astype(past.dtype), dims=("start", "time"))
+    past = xr.DataArray(past.variable)
+    count = xr.dot(weights, past.notnull().astype(past.dtype), optimize=True)
+    total = xr.dot(weights, past.fillna(0), optimize=True)
+    return (total / count.where(count > 0)).rename(start="time").variable

@@ -1,0 +1,73 @@
+"""ENSO's asymmetry in a run's report."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from nlpca.conventions.provenance import phases_of
+from nlpca.enso.asymmetry import asymmetry, has_ends, peak_longitudes
+from nlpca.enso.coverage import IndexUnavailableError
+from nlpca.report.document import Section
+from nlpca.runs.results import Results
+from nlpca.runs.wording import longitude_as_text
+
+ALPHA_MEANS = (
+    "The usual measure of that asymmetry, alpha, is the quadratic coefficient of the second "
+    "principal component of sea surface temperature on the first. Below 0, strong El Niños lie "
+    "further east than La Niñas; observations give about -0.3."
+)
+ALPHA_METHOD = (
+    "ENSO's asymmetry was measured by the quadratic coefficient of the second principal component "
+    "on the first (Karamperidou et al. 2017), with an interval from a jackknife over blocks of "
+    "years."
+)
+
+
+def add_results(results: Results) -> None:
+    """Alpha and the E and C indices, if the run's field is SST of the equatorial Pacific."""
+    if not results.has_map or (raw := results.all_raw) is None:
+        return
+    for field in raw.values() if isinstance(raw, dict) else [raw]:
+        # A field of another quantity or region has no alpha, so nothing is missing.
+        with results.notes.optional("ENSO's asymmetry"), suppress(IndexUnavailableError):
+            results["asymmetry"] = found = asymmetry(field)
+            if has_ends(results.run.model):
+                found.update(peak_longitudes(results.run.model))
+            return
+
+
+def is_shown(results: Results) -> bool:
+    """A run with another index than ENSO's is about something else, so only results.nc has it."""
+    return "asymmetry" in results and not phases_of(results.run.series("index"))
+
+
+def section(results: Results) -> Section:
+    return Section("Are El Niño and La Niña asymmetric?", _paragraphs(results))
+
+
+def alpha_as_text(found: Any, level: float | None = None) -> str:
+    """Such as '-0.33 (-0.41 to -0.24)'. With `level`, the brackets say what they hold."""
+    alpha, low, high = (float(found[name]) for name in ("alpha", "alpha_low", "alpha_high"))
+    interval = f"{level:.0%} interval: " if level else ""
+    return "-" if pd.isna(alpha) else f"{alpha:z.2f} ({interval}{low:z.2f} to {high:z.2f})"
+
+
+def _paragraphs(results: Results) -> Iterator[str]:
+    found = results["asymmetry"]
+    p = found["p_value"].item()
+    yield (
+        f"{ALPHA_MEANS} Here alpha = {alpha_as_text(found, found.level)}, with "
+        f"{'p < 0.001' if p < 0.001 else f'p = {p:.2g}'} for no asymmetry. It does not depend on "
+        "this run's model: it comes from the anomalies within 20°S to 20°N, 140°E to 80°W, less a "
+        "quadratic trend."
+        + " It is not the alpha of Monahan (2001), which is a mode's score."
+        * ("Monahan" in results.run.config.paper.citation)
+    )
+    if "warm_peak_lon" in found:
+        warm, cold = (
+            longitude_as_text(found[f"{end}_peak_lon"].item()) for end in ("warm", "cold")
+        )
+        if warm != cold:
+            yield f"On the equator, mode 1's warm end peaks at {warm}, and its cold end at {cold}."

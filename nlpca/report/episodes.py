@@ -1,0 +1,124 @@
+"""Months and events compared in a model's scores, and a forecast verified there."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import xarray as xr
+
+import nlpca
+from nlpca import plot
+from nlpca.conventions.provenance import phases_of
+from nlpca.plot.canvas import phase_styles
+from nlpca.report.document import Figure, Part, Section, Table
+from nlpca.runs.index import phases_defined
+from nlpca.runs.inputs import cadence
+from nlpca.runs.results import Results, joined
+from nlpca.runs.wording import SKILL_MEANS, as_text
+
+
+def add_results(results: Results) -> None:
+    """Analogues of a month or an event, the distances between events, and their types."""
+    scores, wanted, events = results.observed, results.config.analogues, results.get("events")
+    field = results.field if results.has_map else None
+    if field is not None and "new_scores" in results:
+        field = joined(field, results.prepared(results.new_raw))
+    if wanted.of is not None:
+        is_event = events is not None and wanted.of in events["name"].values
+        results["analogues"] = nlpca.analogues(
+            scores, wanted.of, n=wanted.n, field=field, events=events if is_event else None
+        )
+    with results.notes.optional("the comparison of months and events"):
+        if events is None and phases_of(results.run.series("index")):
+            raise nlpca.InputError("Events need two years or more of a monthly index.")
+        if events is None:
+            raise nlpca.InputError(
+                "It needs El Niño and La Niña events. Train with a file of the Oceanic Niño Index "
+                "as data.index.path."
+            )
+        if cadence(scores) == "daily":
+            raise nlpca.InputError("The data is daily. Train with data.resample=monthly.")
+        if wanted.of is None:
+            last = scores["time"].dt.strftime("%Y-%m").values[-1]
+            results["analogues"] = nlpca.analogues(scores, last, n=wanted.n, field=field)
+        results["event_distances"] = nlpca.event_distances(scores, events)
+        if n_types := results.config.event_types:
+            results["event_types"] = nlpca.event_types(scores, events, n_types=n_types, field=field)
+
+
+def sections(results: Results) -> Iterator[Section]:
+    """Analogues are folded unless they were asked for, and so are the events of a single score."""
+    yield Section("How good is the ensemble forecast?", _forecast(results))
+    if (found := results.get("analogues")) is not None:
+        is_asked = results.config.analogues.of is not None or "new_scores" in results
+        parts = _analogues(found, drawn=is_asked or results["scores"].sizes["mode"] > 1)
+        yield Section(f"What is most like {found.when}?", parts, folded=not is_asked)
+    if "event_distances" in results:
+        folded = results["scores"].sizes["mode"] == 1
+        yield Section("Which events are alike?", _events(results), folded=folded)
+
+
+def _analogues(found: xr.Dataset, *, drawn: bool) -> Iterator[Part]:
+    caption = f"The analogues of {found.when}: those nearest to it in the model's scores."
+    table = found[["name", "distance"]].to_dataframe()[["name", "distance"]]
+    yield Table(caption, table.rename(columns={"name": "analogue"}))
+    if drawn and "composite" in found:
+        caption = f"The map of {found.when}, and the mean of its analogues."
+        yield Figure("analogues", caption, plot.analogue_maps, found)
+
+
+def _events(results: Results) -> Iterator[Part]:
+    has_plane = results["scores"].sizes["mode"] > 1
+    defined = "" if "classification" in results else f"{phases_defined(results.run)} "
+    yield (
+        f"{defined}Each event is placed by the scores around its peak."
+        + " With one mode, that only sorts the events by strength." * (not has_plane)
+    )
+    if has_plane:
+        caption = "The distance between each two events in the model's scores. Near 0 is alike."
+        yield Figure("event_distances", caption, plot.event_distances, results["event_distances"])
+    if (types := results.get("event_types")) is None:
+        return
+    events = types[["name", "event_type"]].to_dataframe()
+    by_type = events.groupby("event_type")["name"].agg(", ".join)
+    caption = (
+        "Types of event, by k-means, which finds types whether or not there are any. Their "
+        f"silhouette is {as_text(types['silhouette'].item(), '.2f')}: it is near 1 if they lie "
+        "well apart, and near 0 if they merge."
+    )
+    yield Table(caption, {"type": by_type.index, "events": by_type.values})
+    if has_plane and "composite" in types:
+        yield Figure("event_types", "The mean map of each type.", plot.event_type_maps, types)
+
+
+def _forecast(results: Results) -> Iterator[Part]:
+    if (forecast := results.get("forecast")) is None:
+        return
+    yield (
+        f"Each member in {Path(results.config.forecast.path or '').name} was given scores by the "
+        "fitted model. The spread is the members' distance from their mean. A useful forecast has "
+        "that mean nearer to the observation than climatology is, and a reliable one has a spread "
+        "about as large as that distance."
+    )
+    caption = "The forecast's spread and its distance from the observations, by lead."
+    yield Figure("forecast_skill", caption, plot.forecast_skill, forecast)
+    columns = {
+        "spread": "spread",
+        "distance": "mean to observation",
+        "climatology_distance": "climatology to observation",
+    }
+    table = forecast.reset_coords(drop=True)[list(columns)].to_dataframe().rename(columns=columns)
+    caption = "The same distances, in the scores' units. A dash means no observation yet."
+    if "phase_share" in forecast:
+        shares, styles = forecast["phase_share"], phase_styles(forecast)
+        later = f", {shares.attrs['lead']} months later" if shares.attrs["lead"] else ""
+        caption += f" Then the share of the members that the classifier puts in each phase{later}."
+        shares = shares.to_pandas().rename(columns=lambda phase: styles[phase][0])
+        table = table.join(shares.map(as_text, style=".0%"))
+    yield Table(caption, table.reset_index())
+    if "skill" in forecast:
+        caption = f"The skill for mode 1's score, beside two baselines. {SKILL_MEANS}"
+        yield Figure("skill_by_lead", caption, plot.skill_by_lead, forecast)
+    if results.has_trajectory("the figure forecast_members"):
+        caption = "Each member's path through the scores of modes 1 and 2, over the record."
+        paths = results["forecast_scores"], results.observed
+        yield Figure("forecast_members", caption, plot.forecast_members, *paths)

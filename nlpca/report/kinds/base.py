@@ -1,0 +1,121 @@
+"""What the commands ask of a kind of model."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import xarray as xr
+from torch.utils.tensorboard import SummaryWriter
+
+from nlpca.preprocess.several import Maps, Prepare
+from nlpca.report import cautions, data_text
+from nlpca.report.document import Figure, Page, Part, Section
+from nlpca.runs.config import build
+from nlpca.runs.notes import Notes
+from nlpca.runs.results import Results
+from nlpca.runs.run import Metrics, Run
+from nlpca.training.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Training:
+    """The data to fit, and where a fit reports to."""
+
+    raw: xr.DataArray  # what a validation takes, so as to prepare each fold on its own
+    field: xr.DataArray  # the whole of `raw`, prepared once for all the run's models
+    all_raw: Maps  # `raw` or, if the run has further fields, a dict that starts with it
+    all_fields: Maps  # the same, prepared
+    preparation: Prepare  # fitted, and by name for several fields; None if `field` is `raw`
+    dim: str  # the axis of samples
+    monitor: Monitor
+    writer: SummaryWriter
+    notes: Notes
+
+    def stage(self, doing: str) -> Monitor:
+        """Say in one line what starts now. Its monitor shows progress bars only on a terminal."""
+        if self.monitor.progress:
+            print(f"{doing}...", file=sys.stderr, flush=True)
+        return replace(self.monitor, progress=self.monitor.progress and sys.stderr.isatty())
+
+
+class Workflow(ABC):
+    """All that `train` and `evaluate` do differently for one kind of model, applied to one run."""
+
+    title: ClassVar[str]  # of the report
+    question: ClassVar[str]  # that the report answers, with the terms that the answer needs
+    estimator: ClassVar[type[Any]]  # a dataclass, whose fields are the options under `model`
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @classmethod
+    def make_model(cls, options: dict[str, Any], where: str) -> Any:
+        """An unfitted model from the options under the key `where`."""
+        return build(cls.estimator, options, where)
+
+    @abstractmethod
+    def fit(self, training: Training) -> None:
+        """Fit the run's models, and put their validation in `run.analyses`."""
+
+    @abstractmethod
+    def metrics(self, notes: Notes) -> Metrics:
+        """The numbers for metrics.json: at least `data`, and `models` with one entry for each."""
+
+    @staticmethod
+    @abstractmethod
+    def headline(metrics: Metrics) -> Metrics:
+        """The few of a run's metrics by which a sweep compares it. None is left out."""
+
+    @abstractmethod
+    def log_curves(self, writer: SummaryWriter) -> None:
+        """Show the finished fit in TensorBoard."""
+
+    @property
+    def reducer(self) -> Any:
+        """The main model, or the part of it that turns maps into scores."""
+        return self.run.model
+
+    @abstractmethod
+    def answer(self) -> Iterable[Part]:
+        """What the run found, in a few plain sentences, for the terminal and the report."""
+
+    def cautions(self) -> Iterator[str]:
+        """What could mislead a reader of the answer, for the terminal and the report."""
+        return cautions.of_data(self.reducer, self.run.config.data)
+
+    @abstractmethod
+    def add_results(self, results: Results) -> None:
+        """Compute what results.nc holds, and note whatever this run's data cannot give."""
+
+    @abstractmethod
+    def main_figure(self, results: Results) -> Figure:
+        """The one figure that shows the answer."""
+
+    @abstractmethod
+    def sections(self, results: Results) -> Iterable[Section]:
+        """The evidence, in order. Each term is defined in the first section that uses it."""
+
+    @abstractmethod
+    def methods(self, results: Results) -> Iterable[str]:
+        """The sentences of the methods paragraph that follow those on the data."""
+
+    def opening(self) -> Page:
+        """The part of the report that needs only the finished run."""
+        config = self.run.config
+        source = Path(config.data.path).name if config.data.path else "simulated data"
+        return Page(
+            title=config.title or f"{self.title} of {source}",
+            subject=data_text.subject(self.run),
+            simulated=self.run.metrics["data"]["simulated"],
+            question=self.question,
+            answer=list(self.answer()),
+            cautions=list(self.cautions()),
+        )
+
+    def animations(self, results: Results) -> Iterable[Figure]:
+        """What `animations=true` adds."""
+        results.notes.leave_out("the animations", "This kind of model has none.")
+        return ()

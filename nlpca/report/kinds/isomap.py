@@ -1,0 +1,132 @@
+"""`model=isomap`: an embedding by geodesic distances, shown beside PCA's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from torch.utils.tensorboard import SummaryWriter
+
+from nlpca import plot
+from nlpca.models.eof import EOF
+from nlpca.models.isomap import Isomap
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.several import Maps, first_field
+from nlpca.report.document import Figure, Section
+from nlpca.report.kinds.embedding import EmbeddingWorkflow
+from nlpca.report.kinds.reducer import variance_shares
+from nlpca.runs import board
+from nlpca.runs.folders import MAIN_MODEL
+from nlpca.runs.inputs import sample_dim
+from nlpca.runs.results import Results
+from nlpca.runs.run import Metrics
+from nlpca.runs.wording import as_text, counted
+from nlpca.statistics.regression import regress
+
+# Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
+_MOST_SAMPLES_TO_REFIT = 3000
+
+
+class IsomapWorkflow(EmbeddingWorkflow):
+    title = method = "ISOMAP"
+    estimator = Isomap
+    shows_the_answer = "embedding"
+    question = (
+        "Which states of the field are alike? ISOMAP (isometric feature mapping) gives each sample "
+        "a few coordinates, its scores on the modes. They keep the distances along chains of "
+        "similar samples, where principal component analysis (PCA) keeps those in a straight line."
+    )
+
+    def model_metrics(self, model: Any) -> Metrics:
+        residual = model.residual_variance()
+        if "n_neighbors" in residual.dims:
+            residual = residual.sel(n_neighbors=model.n_neighbors_)
+        eigenvalues = model.eigenvalues().values
+        return {
+            "n_modes": len(eigenvalues),
+            "n_neighbors": model.n_neighbors_,
+            "residual_variance": residual.values[-1],
+            **{f"eigenvalue_{n}": value for n, value in enumerate(eigenvalues[:3], 1)},
+            **variance_shares(model),
+        }
+
+    def log_curves(self, writer: SummaryWriter) -> None:
+        for name, model in self.run.models.items():
+            residual = model.residual_variance()
+            board.log_curves(writer, f"{name}/residual_variance", residual, "dimension")
+        super().log_curves(writer)
+
+    def cautions(self) -> Iterator[str]:
+        if (n_pieces := self.run.model.estimator_.embedding_.graph.n_pieces) > 1:
+            yield (
+                f"The chains of neighbours fell into {n_pieces} pieces, which were joined at their "
+                "closest samples. Distances between the pieces rest on those few links."
+            )
+        yield from super().cautions()
+
+    def add_results(self, results: Results) -> None:
+        super().add_results(results)
+        results["eigenvalues"] = self.run.model.eigenvalues()
+        results["residual_variance"] = self.run.model.residual_variance()
+        if results.all_fields is not None:
+            with gaps_unreported():
+                self._add_pca(results, results.all_fields)
+                if "n_neighbors" not in results["residual_variance"].dims:
+                    self._add_other_neighbour_counts(results, results.all_fields)
+
+    def model_sections(self, results: Results) -> Iterator[Section]:
+        own = self.run.metrics["models"][MAIN_MODEL]
+        caption = (
+            "The residual variance is the share of the variance of the distances along chains that "
+            "the scores miss. More modes (dimensions) add little once it levels off. The chains "
+            "link each sample to its k nearest neighbours. This fit has "
+            f"{as_text(own['residual_variance'], '.3f')}, with k = {own['n_neighbors']} and "
+            f"{counted(own['n_modes'], 'mode')}."
+        )
+        residual = results["residual_variance"]
+        figure = Figure("residual_variance", caption, plot.residual_variance, residual)
+        yield Section("How many modes and neighbours are enough?", [figure])
+
+    def methods(self, results: Results) -> Iterator[str]:
+        model = self.run.model
+        searched = ", a number chosen by the residual variance" * bool(np.ndim(model.n_neighbors))
+        yield (
+            f"We embedded the samples in {counted(results['scores'].sizes['mode'], 'dimension')} "
+            "by isometric feature mapping (ISOMAP; Tenenbaum et al. 2000; Tseng 2022), linking "
+            f"each to its {model.n_neighbors_} nearest neighbours{searched}."
+        )
+        if model.n_landmarks:
+            yield f"Geodesic distances were measured from {model.n_landmarks:,} landmarks."
+        yield "A mode's pattern and explained variance come from regressing the field on it."
+        yield from super().methods(results)
+
+    def _add_pca(self, results: Results, field: Maps) -> None:
+        shared = ("n_modes", "lags", "n_lag_pcs", "area_weights", "min_coverage")
+        eof = EOF(**{name: getattr(self.run.model, name) for name in shared})
+        # Aligned, so that the two are drawn the same way round.
+        eof.fit(field, sample_dim(first_field(field))).align_signs(results["scores"])
+        results["pcs"] = eof.scores()
+        results.add_maps("eofs", eof.components())
+        results["eof_shares"] = eof.explained_variance_ratio()
+        if results.has_map:
+            with results.notes.optional("the patterns in the field's units"):
+                results["patterns"] = regress(first_field(field), results["scores"])["slope"]
+                results.add_maps("eof_patterns", eof.patterns())
+
+    def _add_other_neighbour_counts(self, results: Results, field: Maps) -> None:
+        model = self.run.model
+        if results["scores"][..., 0].size > _MOST_SAMPLES_TO_REFIT:
+            results.notes.leave_out(
+                "the residual variance at other numbers of neighbours",
+                f"It is slow above {_MOST_SAMPLES_TO_REFIT:,} samples. To have it, train with a "
+                "list as model.n_neighbors.",
+            )
+            return
+        curves = {model.n_neighbors_: results["residual_variance"]}
+        counts = {max(2, round(model.n_neighbors_ * factor)) for factor in (0.25, 0.5, 2, 4)}
+        for count in sorted(counts - set(curves)):
+            with results.notes.optional(f"the residual variance with {count} neighbours"):
+                other = replace(model, n_neighbors=count, prepare=None)
+                curves[count] = other.fit(field, sample_dim(first_field(field))).residual_variance()
+        results["residual_variance"] = xr.concat([curves[k] for k in sorted(curves)], "n_neighbors")

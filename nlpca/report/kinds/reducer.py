@@ -1,0 +1,162 @@
+"""What is common to the kinds of model that reduce a field to a few scores."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlpca import plot
+from nlpca.conventions.provenance import phases_of
+from nlpca.enso.events import enso_events, enso_phase
+from nlpca.errors import InputError
+from nlpca.models.layouts import field_layouts
+from nlpca.report import asymmetry, episodes, index_maps, sequences
+from nlpca.report.document import Figure, Part, Section
+from nlpca.report.kinds.base import Training, Workflow
+from nlpca.runs import classification
+from nlpca.runs.index import index_defined
+from nlpca.runs.notes import Notes
+from nlpca.runs.results import Results
+from nlpca.runs.run import Metrics
+from nlpca.statistics.verification import verify_forecast
+from nlpca.times.months import match_months
+
+
+class ReducerWorkflow(Workflow):
+    """Scores, new observations, forecasts to verify, and the comparison of months and events."""
+
+    def fit_model(self, model: Any, training: Training, **options: Any) -> None:
+        """Fit `model` to the prepared field, and let it take raw data from then on."""
+        model.fit(training.all_fields, training.dim, **options)
+        if training.preparation is not None:
+            model.attach_preparation(training.preparation)
+
+    def align_first_mode(self, model: Any, training: Training) -> None:
+        """Turn mode 1 so that it correlates positively with the run's index, if it has one."""
+        if (index := self.run.series("index")) is not None:
+            with training.notes.optional("aligning mode 1's sign to the index"):
+                model.align_signs(index, modes=[1])
+
+    def metrics(self, notes: Notes) -> Metrics:
+        model = self.run.model
+        layouts = field_layouts(model.layout_)
+        return {
+            "data": {
+                "simulated": model.provenance.get("source") == "simulated",
+                "n_samples": int(model.scores().isel(mode=0).count()),
+                "n_cells": sum(len(layout.weights) for layout in layouts),
+                "n_dropped_cells": sum(layout.n_dropped_cells for layout in layouts),
+                "n_filled_values": sum(layout.n_filled_values for layout in layouts),
+                "n_dropped_times": layouts[0].n_dropped_times,
+            },
+            **sequences.metrics(model),
+        }
+
+    def answer(self) -> Iterator[Part]:
+        """What follows the kind's own verdict: fields, lags, and the mode most like the index."""
+        sentences = list(sequences.sentences(self.run.model, self.run.metrics))
+        if len(r := self._index_correlations()) and not getattr(self.run.model, "circular", False):
+            mode = int(r.abs().idxmax())
+            whose = f"Mode {mode}'s score" + " follows the index most closely. It" * (mode > 1)
+            sentences.append(
+                f"{whose} correlates at {r[mode]:z.2f} with {index_defined(self.run)}."
+            )
+        if sentences:
+            yield " ".join(sentences)
+
+    def add_results(self, results: Results) -> None:
+        results["scores"] = self.run.model.scores()
+        results["explained_variance_ratio"] = self.run.model.explained_variance_ratio()
+        if not results.has_map:
+            results.notes.leave_out("every map", "The data has no latitudes and longitudes.")
+        if (oni := self.run.series("oni")) is not None:
+            results["phase"], results["events"] = enso_phase(oni), enso_events(oni)
+        if results.config.check_range is not None:
+            for model in self.run.fitted_models:
+                model.check_range = results.config.check_range
+        for group, main in (
+            ("fields", "data"),
+            ("forecast_fields", "forecast"),
+            ("hindcasts", "forecast"),
+        ):
+            if getattr(results.config, group) and not getattr(results.config, main).path:
+                raise InputError(f"{group} needs the main field's file too, as {main}.path.")
+        if results.config.data.path:
+            self._project_observations(results)
+        if results.config.forecast.path:
+            self._verify_forecast(results)
+        sequences.add_results(results)
+        episodes.add_results(results)
+        index_maps.add_regressions(results)
+        asymmetry.add_results(results)
+
+    def sections(self, results: Results) -> Iterator[Section]:
+        """Those that follow the kind's own."""
+        yield index_maps.section(results)
+        if asymmetry.is_shown(results):
+            yield asymmetry.section(results)
+        yield from episodes.sections(results)
+
+    def methods(self, results: Results) -> Iterator[str]:
+        yield from index_maps.methods(results)
+        if asymmetry.is_shown(results):
+            yield asymmetry.ALPHA_METHOD
+
+    def index_by_sample(self) -> np.ndarray:
+        """The run's index at each of the model's scores, flattened over members."""
+        scores = self.run.model.scores()
+        matched = match_months(self.run.analyses["index"]["index"], scores["time"])
+        return (
+            matched.broadcast_like(scores.isel(mode=0)).transpose(*scores.dims[:-1]).values.ravel()
+        )
+
+    def animations(self, results: Results) -> Iterator[Figure]:
+        if results.has_trajectory("the animation of the trajectory"):
+            path = results.observed, results.get("phase")
+            yield Figure("trajectory", "The recent trajectory.", plot.animate_trajectory, *path)
+
+    def _index_correlations(self) -> pd.Series:
+        """By mode. Empty if the run has no index for its times, which the notes then say."""
+        scores = self.run.model.scores()
+        if self.run.series("index") is not None:
+            with suppress(InputError):
+                table = pd.DataFrame(scores.values.reshape(-1, scores.shape[-1]))
+                r = table.corrwith(pd.Series(self.index_by_sample()))
+                return r.set_axis(scores["mode"].values).dropna()
+        return pd.Series()
+
+    def _project_observations(self, results: Results) -> None:
+        field = results.new_raw
+        if axes := {"member", "lead"} & set(field.dims) - set(results["scores"].dims):
+            raise InputError(
+                f"data.path is for observations, but {results.config.data.path} has the axes "
+                f"{sorted(axes)}. Give it as forecast.path."
+            )
+        results["new_scores"] = self.run.model.transform(results.all_new_raw)
+        if self.run.model.lags:
+            why = "With lags, a sample needs the times before it in the same file."
+            results.notes.leave_out("the first times of the new data", why)
+        if self.run.classifier is not None:
+            results["new_phase"] = classification.predict(self.run, results.all_new_raw)
+
+    def _verify_forecast(self, results: Results) -> None:
+        if "member" in results["scores"].dims:
+            raise InputError(
+                "A forecast is verified against one record, but this run was fitted to an "
+                "ensemble. Train on observations, or on one member."
+            )
+        forecast, classifier = results.read_forecast(), self.run.classifier
+        results["forecast_scores"] = members = self.run.model.transform(forecast)
+        phases = None if classifier is None else classification.predict(self.run, forecast)
+        results["forecast"] = verify_forecast(members, results.observed, phases=phases)
+        results["forecast"].attrs |= phases_of(self.run.series("oni"))
+        if phases is not None:
+            results["forecast"]["phase_share"].attrs["lead"] = phases.attrs["lead"]
+
+
+def variance_shares(model: Any) -> dict[str, float]:
+    """The shares of the variance that the three leading modes explain, and all modes together."""
+    shares = model.explained_variance_ratio().values
+    return {**{f"share_{n}": x for n, x in enumerate(shares[:3], 1)}, "share_all": shares.sum()}

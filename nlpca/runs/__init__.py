@@ -1,0 +1,1 @@
+"""A run: its config, its inputs, its folder and its results."""

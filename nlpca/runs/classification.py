@@ -1,0 +1,164 @@
+"""The classification of ENSO phases in a run: its validation and its numbers."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from torch.utils.tensorboard import SummaryWriter
+
+import nlpca
+from nlpca.conventions.provenance import LOOK_AHEAD, phases_of
+from nlpca.enso.boxes import NINO_BOXES
+from nlpca.enso.coverage import IndexUnavailableError, covered_box
+from nlpca.errors import InputError
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.several import Maps, first_field
+from nlpca.runs import board
+from nlpca.runs.config import TrainConfig, build
+from nlpca.runs.run import Metrics, Run
+from nlpca.times.calendar import month_number, month_starts, valid_time
+
+SAVED = "saved_classifier"  # the analysis that validates classifier.nc
+_SHARED_OPTIONS = ("protocol", "lead", "dimensions", "drop_neutral", "seed")
+_TARGETS = (1, -1)
+# The two targets' keys in metrics.json, with their names: for ENSO, and for any other index.
+_ENSO_PHASES = {"el_nino": "El Niño", "la_nina": "La Niña"}
+_SIGNED_PHASES = {"positive": "positive", "negative": "negative"}
+PHASE_NAMES = _ENSO_PHASES | _SIGNED_PHASES
+
+
+def subject(run: Run) -> str:
+    """What the notes call the classification."""
+    whose = "the index's" if phases_of(run.series("index")) else "ENSO"
+    return f"the classification of {whose} phases"
+
+
+def unfitted_ssvm(config: TrainConfig) -> Any:
+    """The classifier that `classification.ssvm` describes. Wrong options are refused."""
+    options = {"device": config.model["device"], **config.classification.ssvm}
+    ssvm = build(nlpca.SSVM, options, "classification.ssvm")
+    ssvm.settings()
+    return ssvm
+
+
+@gaps_unreported()
+def validate_and_fit(run: Run, raw: Maps) -> None:
+    """Cross-validate the phases into `run.analyses`, and fit `run.classifier` to all months."""
+    from nlpca.runs.tseng import tseng_analyses
+    from nlpca.validation.dated_samples import DatedSamples
+
+    wanted, oni = run.config.classification, run.series("oni")
+    if oni is None and phases_of(run.series("index")):
+        raise InputError("Phases need two years or more of a monthly index.")
+    if oni is None:
+        raise InputError(
+            "Phases come from the Oceanic Niño Index (ONI), which needs two years of monthly SST "
+            "over the Nino-3.4 box, without ensemble members. Give an ONI file as data.index.path; "
+            "the Southern Oscillation Index will not do."
+        )
+    phase = nlpca.enso_phase(oni)
+    parts = {"embedding": replace(run.model), "classifier": unfitted_ssvm(run.config)}
+    options = parts | {name: getattr(wanted, name) for name in _SHARED_OPTIONS}
+    # Only for its dates: a lead counts from the last month that a mean has seen.
+    dated = DatedSamples.of(run.model, raw, "time")
+    validate = partial(
+        nlpca.cross_validate, raw, phase, index=_baseline_index(run, first_field(raw)), **options
+    )
+    run.analyses["classification"] = validate(target=list(_TARGETS))
+    # Those are two classifiers, each of one phase against the rest. The saved one tells all phases.
+    months_ahead = wanted.lead + dated.look_ahead if wanted.lead else 0
+    run.analyses[SAVED] = validate().assign_attrs(months_ahead=months_ahead)
+    run.classifier = nlpca.PhaseClassifier(**options).fit(raw, phase)
+    if wanted.paper_tables:
+        run.analyses |= tseng_analyses(raw, phase, **parts, seed=wanted.seed)
+
+
+def predict(run: Run, raw: Maps) -> xr.DataArray:
+    """The saved classifier's phases, with the attribute `lead` in months.
+
+    With a lead, the coordinate `phase_time` gives the month that each phase is predicted for.
+    """
+    phases = run.classifier.predict(raw).assign_attrs(lead=run.classifier.lead)
+    if not run.classifier.lead:
+        return phases
+    dates = valid_time(phases)
+    months = month_number(dates) + run.analyses[SAVED].attrs["months_ahead"]
+    return phases.assign_coords(phase_time=(dates.dims, month_starts(months)))
+
+
+def metrics(run: Run) -> Metrics:
+    """Under `classification`, each cross-validation's mean errors. Empty if there is none."""
+    found = {name: _mean_errors(result) for name, result in _validations(run).items()}
+    return {"classification": found} if found else {}
+
+
+def headline(metrics: Metrics) -> Metrics:
+    """The test errors of the model and of PCA, averaged over the two phases."""
+    if not (errors := metrics.get("classification", {}).get("classification")):
+        return {}
+    return {
+        name: float(np.mean([errors[phase][name] for phase in PHASE_NAMES if phase in errors]))
+        for name in ("test_error", "pca_test_error")
+    }
+
+
+def log_curves(writer: SummaryWriter, run: Run) -> None:
+    steps = {"test_error_by_k": "n_neighbors", "test_error_by_dimension": "dimension"}
+    for name, result in _validations(run).items():
+        for curve in steps.keys() & result.keys():
+            board.log_curves(writer, f"{name}/{curve}", result[curve], steps[curve])
+
+
+def _baseline_index(run: Run, raw: xr.DataArray) -> xr.DataArray | None:
+    """The run's Nino-3.4 if the fitted region lacks its box. Otherwise each fold makes its own.
+
+    An index other than ENSO's is always the run's, in the standard deviations of its phases.
+    """
+    data, oni = run.config.data, run.analyses["oni"]["oni"]
+    if phases_of(oni):
+        index = _run_index(run)
+        return index.copy(data=(index.values - oni.attrs["mean"]) / oni.attrs["spread"])
+    if data.index.path is not None or str(data.index.box or data.nino_box) != "3.4":
+        return None
+    try:
+        covered_box(raw, "Nino-3.4", *NINO_BOXES["3.4"])
+    except IndexUnavailableError:
+        return _run_index(run)
+    return None
+
+
+def _run_index(run: Run) -> xr.DataArray:
+    index = run.analyses["index"]["index"]
+    if season := index.attrs.get("season"):  # which is dated by its middle month
+        return index.assign_attrs({LOOK_AHEAD: (len(season) - 1) // 2})
+    return index
+
+
+def _phase_keys(data: object) -> dict[str, str]:
+    return _SIGNED_PHASES if phases_of(data) else _ENSO_PHASES
+
+
+def _validations(run: Run) -> dict[str, xr.Dataset]:
+    return {name: result for name, result in run.analyses.items() if "test_error" in result}
+
+
+def _mean_errors(result: xr.Dataset) -> Metrics:
+    found: Metrics = {name: result.attrs[name] for name in ("protocol", "lead")}
+    parts = {"all_phases": result}
+    if "target" in result.dims:
+        parts = {
+            phase: result.sel(target=n, drop=True)
+            for phase, n in zip(_phase_keys(result), _TARGETS, strict=True)
+        }
+    for phase, own in parts.items():
+        rates = {name: own[name].mean().item() for name in own if str(name).endswith("_error")}
+        chosen = {
+            name: int(own[f"chosen_{name}"].median())
+            for name in ("n_neighbors", "dimension")
+            if f"chosen_{name}" in own
+        }
+        differences = own[["difference", "difference_low", "difference_high"]].to_dataframe()
+        found[phase] = {**rates, **chosen, "against": differences.to_dict("index")}
+    return found

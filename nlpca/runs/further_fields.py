@@ -1,0 +1,97 @@
+"""The fields that a run fits beside its main one: `fields.NAME.*` in the commands."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+import xarray as xr
+
+from nlpca.errors import InputError
+from nlpca.preprocess.several import Maps
+from nlpca.runs import inputs
+from nlpca.runs.config import DataConfig, TrainConfig, literal, typed
+
+_MAIN = "data"
+_SOURCE_OPTIONS = ("path", "source", "url", "refresh", "seed")
+_OPTIONS = (
+    *_SOURCE_OPTIONS,
+    "lat",
+    "lon",
+    "time",
+    *inputs.FILE_OPTIONS,
+    *inputs.PREPARATION_OPTIONS,
+)
+
+
+def data_configs(config: TrainConfig) -> dict[str, DataConfig]:
+    """Each further field's options: its own, and for the rest those of `data`.
+
+    A field from another file does not take over what describes the main one, such as `variable`.
+    """
+    configs = {}
+    for name, own in config.fields.items():
+        if name == _MAIN or not re.fullmatch(r"\w+", name):
+            raise InputError(f"A field cannot be named {name!r}. Use another word, as in 'ssh'.")
+        if unknown := sorted(set(own) - set(_OPTIONS)):
+            raise InputError(f"There is no option fields.{name}.{unknown[0]}. Use {_OPTIONS}.")
+        options = asdict(config.data)
+        if own.keys() & {"path", "source"}:
+            of_the_file = {"path", "url", *inputs.FILE_OPTIONS} - {"resample"}
+            options |= dict.fromkeys(of_the_file) | {"source": "file"}
+        with named_for(name):
+            configs[name] = typed(literal(options | own), DataConfig)
+            inputs.preparation(configs[name])
+    return configs
+
+
+def located(config: TrainConfig) -> TrainConfig:
+    """`config` with all its files downloaded and its paths absolute."""
+    config, fields = replace(config, data=inputs.located(config.data)), {}
+    for name, data in data_configs(config).items():
+        with named_for(name):
+            found = vars(inputs.located(data))
+        moved = {key: found[key] for key in _OPTIONS if found[key] != getattr(data, key)}
+        fields[name] = config.fields[name] | moved
+    return replace(config, fields=fields)
+
+
+def open_further(config: TrainConfig) -> dict[str, xr.DataArray]:
+    """The further fields, raw, by name."""
+    raw = {}
+    for name, data in data_configs(config).items():
+        with named_for(name):
+            raw[name] = inputs.open_raw(data)
+    return raw
+
+
+def beside(main: Any, further: dict[str, Any], name: Any) -> Maps:
+    """What a model takes: `main` alone, or all by name. The main field has its variable's name."""
+    if not further:
+        return main
+    usable = re.fullmatch(r"\w+", str(name or "")) and name not in further
+    return {name if usable else _MAIN: main, **further}
+
+
+def prepared(config: TrainConfig, raw: Maps) -> tuple[Maps, Any]:
+    """`inputs.prepared` of the one field, or of each."""
+    if not isinstance(raw, dict):
+        return inputs.prepared(raw, config.data)
+    main = next(iter(raw))
+    pairs = {main: inputs.prepared(raw[main], config.data)}
+    for name, data in data_configs(config).items():
+        with named_for(name):
+            pairs[name] = inputs.prepared(raw[name], data)
+    fitted = {name: own for name, (_, own) in pairs.items()}
+    return {name: x for name, (x, _) in pairs.items()}, fitted if any(fitted.values()) else None
+
+
+@contextmanager
+def named_for(name: str, group: str = "fields") -> Iterator[None]:
+    """In the block's errors, name the field, and its options as the command line takes them."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"(?<![\w./])data\.(?=\w+(=| must ))", f"+{group}.{name}.", str(error))
+        raise InputError(f"Field '{name}': {message}") from error

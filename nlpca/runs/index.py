@@ -1,0 +1,185 @@
+"""The index that a run sets beside its modes, and the series that defines its events."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from nlpca.conventions.provenance import SIGNED_PHASES, phases_of
+from nlpca.conventions.units import quantity_of
+from nlpca.enso.boxes import BoxIndex, box_index, definition
+from nlpca.enso.coverage import require_monthly
+from nlpca.enso.indices import nino_index, oni
+from nlpca.enso.southern_oscillation import soi
+from nlpca.errors import InputError
+from nlpca.grids.regions import select_region
+from nlpca.preprocess.seasons import season_months, seasonal_means
+from nlpca.preprocess.smoothing import running_mean
+from nlpca.reading.index_files import read_index
+from nlpca.runs.config import DataConfig, IndexConfig
+from nlpca.runs.inputs import cadence, is_dated, named_as_typed, open_raw
+from nlpca.runs.notes import Notes
+from nlpca.runs.run import Run
+from nlpca.runs.wording import box_as_text
+
+# Holds every Nino box, and the surroundings of Darwin and Tahiti.
+_ENSO_REGION: dict[str, Any] = {"lat": [-32, 12], "lon": [115, 285], "time": None}
+_MARGIN = 10  # degrees of latitude that are read beside a box, to tell the grid's spacing
+_SOI_NAME = re.compile(r"(?<![a-z])soi(?![a-z])|southern.oscillation", re.IGNORECASE)
+
+
+def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
+    """Those that can be had of `index`, to set beside the modes, and `oni`, to define events.
+
+    `index` has the attribute `warm_sign`, which is -1 for the SOI, and is averaged over the run's
+    season if it has one. The ONI stays monthly, since events are runs of months. For an index
+    other than ENSO's, that index's standardised 3-month mean stands in for the ONI.
+    """
+    if data.index.path is not None:
+        found = _published(data, raw, notes)
+    elif (wanted := checked_box(data.index)) is None:
+        found = _index_of_field(data, raw, notes)
+    elif wanted.is_enso:
+        found = _index_of_field(replace(data, nino_box=str(data.index.box)), raw, notes)
+    else:
+        found = _index_of_box(data, raw, wanted, notes)
+    if data.season is not None and "index" in found and cadence(found["index"]) != "annual":
+        found["index"] = seasonal_means(found["index"], 1, season_months(data.season))
+    return found
+
+
+def checked_box(options: IndexConfig) -> BoxIndex | None:
+    """The index that `data.index.box` defines, if it is given. Wrong options are refused."""
+    if options.box is not None and options.path is not None:
+        raise InputError("Give either data.index.box or data.index.path, not both.")
+    if options.name is not None and options.warm_when_negative:
+        raise InputError("data.index.name is for indices other than ENSO's, which are not 'warm'.")
+    with named_as_typed(("box", "minus"), "data.index"):
+        given = options.box is not None or options.minus is not None
+        wanted = definition(options.box, options.minus) if given else None
+    if options.name is not None and options.path is None and (wanted is None or wanted.is_enso):
+        raise InputError("data.index.name names the index of data.index.path, or of your own box.")
+    return wanted
+
+
+def index_title(run: Run) -> str:
+    """The name of the run's index, as it reads in a sentence."""
+    index, path = run.series("index"), run.config.data.index.path
+    if index is None or (path is not None and not phases_of(index)):
+        return f"the index in {Path(path).name}" if path else "the index"
+    title = str(index.attrs.get("long_name", "Nino-3.4"))
+    return f"the {title}" if title.endswith("Index") else title
+
+
+def index_defined(run: Run) -> str:
+    """`index_title` with what the index is, for its first mention at the end of a sentence."""
+    data, index, title = run.config.data, run.analyses["index"]["index"], index_title(run)
+    if data.index.path is not None:
+        return f"{title}, from {Path(data.index.path).name}" if phases_of(index) else title
+    if index.attrs["warm_sign"] < 0:
+        return f"{title} (SOI), which is the pressure anomaly at Tahiti less that at Darwin"
+    return f"{title}, {boxes_defined(data.index.box or data.nino_box, data.index.minus)}"
+
+
+def boxes_defined(box: Any, minus: Any) -> str:
+    """Such as 'the mean anomaly over 5°S to 5°N, 170°W to 120°W'."""
+    boxes = (box_as_text(*edges) for edges in definition(box, minus).boxes)
+    return f"the mean anomaly over {' less that over '.join(boxes)}"
+
+
+def phases_defined(run: Run) -> str:
+    """What makes a month part of an event, for a run that has events."""
+    if phases_of(run.series("oni")):
+        return (
+            "The positive and negative phases are runs of five months or more in which the "
+            f"3-month mean of {index_title(run)} is at least half a standard deviation above or "
+            "below its average."
+        )
+    index = "the Oceanic Niño Index, a 3-month mean of Nino-3.4,"
+    return (
+        "El Niño and La Niña are runs of five months or more in which "
+        f"{index_title(run) if run.config.data.index.path else index} is at or beyond ±0.5."
+    )
+
+
+def _index_of_box(
+    data: DataConfig, raw: xr.DataArray, wanted: BoxIndex, notes: Notes
+) -> dict[str, xr.DataArray]:
+    """The user has asked for this index, so a file that cannot give it stops the run."""
+    if not is_dated(raw) or "lat" not in raw.coords or "member" in raw.dims:
+        raise InputError("data.index.box needs one record of dated maps, without ensemble members.")
+    edges = [edge for lat, _ in wanted.boxes for edge in lat]
+    lat = [max(min(edges) - _MARGIN, -90), min(max(edges) + _MARGIN, 90)]
+    fitted = _monthly(replace(data, lat=lat, lon=None), raw)
+    index = box_index(fitted, data.index.box, minus=data.index.minus)
+    return _with_signed_phases(index, data.index.name or wanted.title, notes)
+
+
+def _with_signed_phases(index: xr.DataArray, title: str, notes: Notes) -> dict[str, xr.DataArray]:
+    """An index other than ENSO's, whose events go by standard deviations, as its units are any."""
+    found = {"index": index.assign_attrs(long_name=title, warm_sign=1, **SIGNED_PHASES)}
+    with notes.optional("the index's phases"):
+        require_monthly(index, "Finding runs of months")
+        smooth = running_mean(index, 3)
+        if not (spread := float(smooth.std())) > 0:
+            raise InputError(f"The 3-month mean of {title} does not vary.")
+        scale = {"mean": float(smooth.mean()), "spread": spread}
+        standard = smooth.copy(data=(smooth.values - scale["mean"]) / spread)
+        found["oni"] = standard.assign_attrs(scale, long_name=title, units="1", **SIGNED_PHASES)
+    return found
+
+
+def _monthly(data: DataConfig, raw: xr.DataArray) -> xr.DataArray:
+    """Another region of the fitted file, as monthly means if it is finer."""
+    resample = "monthly" if cadence(raw) == "daily" else data.resample
+    return open_raw(replace(data, cell_area=None, resample=resample))
+
+
+def _index_of_field(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
+    """From the whole file, since the fitted region and period need not hold the boxes and bases."""
+    found, quantity = {}, quantity_of(raw)
+    with notes.optional("the ENSO index", cure="Or give data.index.box or data.index.path."):
+        if not is_dated(raw) or "lat" not in raw.coords or "member" in raw.dims:
+            raise InputError("Fit one record of dated maps, without ensemble members.")
+        if quantity is None:
+            raise InputError(
+                f"Neither its units nor its name says that {raw.name!r} is a temperature or a "
+                "pressure. If it is, give it a `units` attribute."
+            )
+        whole = _monthly(replace(data, **_ENSO_REGION), raw)
+        period: Any = data.time
+        fitted = select_region(whole, time=period)
+        if quantity == "pressure":
+            return {"index": soi(fitted).assign_attrs(warm_sign=-1)}
+        found["index"] = nino_index(fitted, data.nino_box).assign_attrs(warm_sign=1)
+        with notes.optional("the ONI"):
+            found["oni"] = oni(whole)
+    return found
+
+
+def _published(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
+    """From the file of `data.index`, taken as the ONI unless it is named or warm when negative."""
+    options = {key: value for key, value in vars(data.index).items() if key not in ("box", "minus")}
+    title = options.pop("name")
+    sign = -1 if options.pop("warm_when_negative") else 1
+    with named_as_typed(options, "data.index"):
+        index, name = read_index(**options), Path(options["path"]).name
+    if (
+        title is None
+        and sign > 0
+        and _SOI_NAME.search(f"{name} {index.attrs.get('long_name', '')}")
+    ):
+        raise InputError(
+            f"By its name or heading, {name} holds an SOI, which is negative in El Nino. Add "
+            "data.index.warm_when_negative=true or, if you have negated it already, rename it."
+        )
+    if cadence(raw) == "annual" and cadence(index.dropna("time")) != "annual":
+        raise InputError(
+            f"The data has one map a year, but {name} is monthly, and which months go with a "
+            "map is unknown. Give one value a year, dated as the maps are, or no data.index.path."
+        )
+    if title is not None:
+        return _with_signed_phases(index, title, notes)
+    return {"index": index.assign_attrs(warm_sign=sign), **({"oni": index} if sign > 0 else {})}

@@ -1,0 +1,140 @@
+"""From a data config to the field that is fitted."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from nlpca.datasets.download import fetch
+from nlpca.datasets.lorenz import lorenz63
+from nlpca.datasets.simulated import simulated_pacific
+from nlpca.errors import InputError
+from nlpca.grids.axes import map_dims
+from nlpca.grids.regions import select_region
+from nlpca.preprocess.preparation import Preparation
+from nlpca.reading.choices import listed
+from nlpca.reading.field_files import open_field
+from nlpca.runs.config import DataConfig
+from nlpca.runs.notes import Notes
+from nlpca.times.calendar import is_dates, time_steps
+
+FILE_OPTIONS = (
+    "variable",
+    "level",
+    "resample",
+    "duplicates",
+    "cell_area",
+    "stamps",
+    "valid_range",
+)
+PREPARATION_OPTIONS = [option.name for option in fields(Preparation)]
+
+
+def located(data: DataConfig) -> DataConfig:
+    """`data` with its file downloaded and its paths absolute, so that it opens from anywhere."""
+    if data.path is None and data.source == "file":
+        raise InputError("data=file needs data.path=FILE.")
+    if data.path is None and data.source not in ("simulated", "lorenz"):
+        data = replace(data, path=str(fetch(data.source, url=data.url, refresh=data.refresh)))
+    elif data.path is not None:
+        data = replace(data, source="file")
+    elif data.source == "lorenz":  # which has no dates, and no annual cycle
+        data = replace(data, anomalies=False)
+    index = replace(data.index, path=_absolute(data.index.path))
+    return replace(
+        data, path=_absolute(data.path), cell_area=_absolute(data.cell_area), index=index
+    )
+
+
+def open_raw(data: DataConfig, group: str = "data") -> xr.DataArray:
+    """The chosen region and period, as the source has them. `group` holds the file's options."""
+    region: dict[str, Any] = {"lat": data.lat, "lon": data.lon, "time": data.time}
+    if data.path is None:
+        make = lorenz63 if data.source == "lorenz" else simulated_pacific
+        return select_region(make(seed=data.seed), **region)
+    options = {name: getattr(data, name) for name in FILE_OPTIONS}
+    with named_as_typed(FILE_OPTIONS, group):
+        if not isinstance(data.level, list):
+            return open_field(data.path, **options, **region)
+        field = open_field(data.path, **options | {"level": None}, **region)
+        levels = field[field.dims[-1]]
+        if map_dims(field) or not data.level or not np.isin(data.level, levels).all():
+            raise InputError(
+                f"level={data.level} picks several levels of data without a map, but the last "
+                f"axis, '{levels.name}', holds {listed(levels.values)}."
+            )
+        return field.isel({levels.name: np.isin(levels, data.level)})
+
+
+def in_time_steps(data: DataConfig, raw: xr.DataArray, notes: Notes) -> DataConfig:
+    """`data` with a running mean that is given in months as one in the field's time steps."""
+    if data.running_mean_unit == "steps" or data.running_mean == 1:
+        return data
+    if cadence(raw) == "annual" or data.season is not None:
+        what = f"the {data.running_mean}-month running mean"
+        notes.leave_out(what, "The data has one mean a year, which is taken as it is.")
+        return replace(data, running_mean=1)
+    if not is_dated(raw) or time_steps(raw["time"])[1] != 12:
+        raise InputError(
+            "A running mean in months needs monthly data. Add data.resample=monthly, or count "
+            "time steps with data.running_mean_unit=steps."
+        )
+    return data
+
+
+def preparation(data: DataConfig) -> Preparation | None:
+    """The unfitted preparation that `data` asks for, or None if it asks for no step."""
+    asked = Preparation(**{name: getattr(data, name) for name in PREPARATION_OPTIONS})
+    with named_as_typed(PREPARATION_OPTIONS, "data"):
+        asked.check_options()
+    return None if asked == Preparation(anomalies=False) else asked
+
+
+def prepared(raw: xr.DataArray, data: DataConfig) -> tuple[xr.DataArray, Preparation | None]:
+    """The field to fit, and the fitted preparation that made it."""
+    if (fitted := preparation(data)) is None:
+        return raw, None
+    if data.anomalies and not is_dated(raw) and "year" not in raw.dims:
+        raise InputError(
+            f"No dates were found in {data.path}, so its annual cycle cannot be removed. Give its "
+            "time axis units such as 'days since 1900-01-01' or, to fit the values as they are, "
+            "add data.anomalies=false."
+        )
+    with named_as_typed(PREPARATION_OPTIONS, "data"):
+        return fitted.fit_transform(raw, dim=sample_dim(raw)), fitted
+
+
+def sample_dim(field: xr.DataArray) -> str:
+    """The axis to fit along. In a standard field it comes first, whatever its name."""
+    return str(field.dims[0])
+
+
+def is_dated(field: xr.DataArray) -> bool:
+    return "time" in field.coords and is_dates(field["time"])
+
+
+def cadence(series: xr.DataArray) -> str | None:
+    """Whether dated values are "annual", "monthly" or "daily", at the nearest, if that shows."""
+    if not is_dated(series) or series.sizes.get("time", 1) < 2 or "lead" in series.dims:
+        return None
+    per_year = time_steps(series["time"])[1] or 12
+    return "annual" if per_year == 1 else "monthly" if per_year <= 12 else "daily"
+
+
+@contextmanager
+def named_as_typed(options: Iterable[str], group: str) -> Iterator[None]:
+    """In the block's errors, write `option=` as the command line takes it, `group.option=`."""
+    try:
+        yield
+    except InputError as error:
+        starts = rf"(?<![\w.])(?=({'|'.join(options)})(=| must ))"
+        raise InputError(re.sub(starts, f"{group}.", str(error))) from error
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).expanduser().absolute())

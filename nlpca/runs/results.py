@@ -1,0 +1,191 @@
+"""Every labelled result of a run, by the name of its group in results.nc."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import xarray as xr
+
+from nlpca.errors import InputError
+from nlpca.grids.regridding import on_fitted_grid, with_margin
+from nlpca.models.layouts import field_layouts, field_names
+from nlpca.preprocess.drift import remove_drift
+from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.several import Maps, apply_preparation, first_field
+from nlpca.runs import further_fields, inputs
+from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, typed
+from nlpca.runs.fingerprint import by_fingerprint, gives_fitted_scores, has_fingerprint
+from nlpca.runs.notes import Notes
+from nlpca.runs.run import Run
+from nlpca.times.calendar import common_dates
+
+
+class Results(dict[str, Any]):
+    """DataArrays and Datasets. What the run's data cannot give is absent, and noted in `notes`."""
+
+    def __init__(self, run: Run, config: EvaluateConfig) -> None:
+        super().__init__(run.analyses)
+        self.run, self.config, self.notes = run, config, Notes(run.metrics["notes"])
+        self.whole_maps: dict[str, Maps] = {}
+
+    @property
+    def has_map(self) -> bool:
+        return "lat" in field_layouts(self.run.model.layout_)[0].mask.coords
+
+    def has_trajectory(self, what: str) -> bool:
+        """Whether the scores trace one path in a plane. If not, `what` is noted as left out."""
+        if self["scores"].ndim == 2 and self["scores"].sizes["mode"] > 1:
+            return True
+        self.notes.leave_out(what, "It needs two modes or more, of one record without members.")
+        return False
+
+    def add_maps(self, name: str, maps: Maps) -> None:
+        """Keep a model's maps under `name`, which always holds those of one field at one lag.
+
+        With several fields or lags, the whole of each field is kept too, under `name_FIELD` or
+        `name_by_lag`.
+        """
+        self[name], self.whole_maps[name] = main_maps(maps), maps
+        if isinstance(maps, dict):
+            self.update({f"{name}_{field}": own for field, own in maps.items()})
+        elif "lag" in maps.dims:
+            self[f"{name}_by_lag"] = maps
+
+    @cached_property
+    def all_raw(self) -> Maps:
+        """What the model was fitted to, read again if that is still what it was, or else None."""
+        config, stored = self.run.config, self.run.analyses
+        with self.notes.optional("all that needs the fitted field"), gaps_unreported():
+            raw = self._by_name(inputs.open_raw(config.data), further_fields.open_further(config))
+            if (fields := by_fingerprint(raw)).keys() <= stored.keys():
+                unchanged = all(has_fingerprint(x, stored[name]) for name, x in fields.items())
+            else:
+                unchanged = gives_fitted_scores(self.run.model, raw)
+            if not unchanged:
+                source = config.data.path or "The simulated data"
+                source += ", or the file of a further field," * bool(config.fields)
+                raise InputError(f"{source} has changed since the run was trained.")
+            return raw
+        return None
+
+    @cached_property
+    def all_fields(self) -> Maps:
+        """`all_raw`, prepared as it was for the fit."""
+        if self.all_raw is None:
+            return None
+        return apply_preparation(self.run.model.preparation_, self.all_raw, check_range=False)
+
+    @property
+    def raw(self) -> xr.DataArray | None:
+        """The main field of `all_raw`."""
+        return first_field(self.all_raw)
+
+    @cached_property
+    def field(self) -> xr.DataArray | None:
+        """The main field of `all_fields`, without the times that lags or other fields cost."""
+        field, scores = first_field(self.all_fields), self.run.model.scores()
+        if field is None or not (self.run.config.fields or self.run.model.lags):
+            return field
+        return field.sel({scores.dims[0]: scores[scores.dims[0]]})
+
+    def prepared(self, raw: xr.DataArray) -> xr.DataArray:
+        """A raw main field that the model has accepted, as the field that its scores describe."""
+        raw = on_fitted_grid(raw, field_layouts(self.run.model.layout_)[0].mask)
+        return apply_preparation(first_field(self.run.model.preparation_), raw, check_range=False)
+
+    @property
+    def observed(self) -> xr.DataArray:
+        """The fitted scores, and those of any new observations."""
+        fitted = self["scores"]
+        return joined(fitted, self["new_scores"]) if "new_scores" in self else fitted
+
+    def as_tree(self) -> xr.DataTree:
+        groups = {
+            name: values.to_dataset(name=name) if isinstance(values, xr.DataArray) else values
+            for name, values in self.items()
+        }
+        return xr.DataTree.from_dict(groups)
+
+    @cached_property
+    def new_raw(self) -> xr.DataArray:
+        """The new observations of `data.path`."""
+        return self._read(self.config.data)
+
+    @cached_property
+    def all_new_raw(self) -> Maps:
+        """`new_raw`, with the new observations of any further fields."""
+        return self._by_name(self.new_raw, self._read_further(self.config.data, "fields"))
+
+    def read_forecast(self) -> Maps:
+        """The ensemble of `forecast.path`, with those of any further fields."""
+        main = self._read(self.config.forecast, is_forecast=True)
+        if self.config.hindcasts:
+            if self.run.config.fields or self.raw is None:
+                raise InputError("hindcasts needs a run of one field, and its unchanged file.")
+            file = replace(self.config.forecast, path=self.config.hindcasts)
+            past = self._read(file, is_forecast=True)
+            return remove_drift(main, hindcasts=past, observed=self.raw)
+        return self._by_name(main, self._read_further(self.config.forecast, "forecast_fields"))
+
+    def _by_name(self, main: xr.DataArray, further: dict[str, xr.DataArray]) -> Maps:
+        return (
+            {(field_names(self.run.model.layout_) or [])[0]: main, **further} if further else main
+        )
+
+    def _read_further(self, main: FileConfig, group: str) -> dict[str, xr.DataArray]:
+        """The files that `group` names. A field that shared the main one's file does so again."""
+        fitted, given = further_fields.data_configs(self.run.config), getattr(self.config, group)
+        if unknown := sorted(set(given) - set(fitted)):
+            raise InputError(f"The run has no further field {unknown}, only {list(fitted)}.")
+        found = {}
+        for name, data in fitted.items():
+            options = dict.fromkeys(vars(main)) | given.get(name, {})
+            if not options["path"] and data.path == self.run.config.data.path:
+                options = vars(main) | {"variable": data.variable} | given.get(name, {})
+            with further_fields.named_for(name, group):
+                if not options["path"]:
+                    raise InputError(f"The run needs it too. Add +{group}.{name}.path=FILE.")
+                file = typed(literal(options), FileConfig)
+                found[name] = self._read(file, is_forecast=group != "fields", data=data)
+        return found
+
+    def _read(
+        self, file: FileConfig, *, is_forecast: bool = False, data: DataConfig | None = None
+    ) -> xr.DataArray:
+        """A further file, read as the fitted one was but for the options that it has itself."""
+        data = data or self.run.config.data
+        if is_forecast and data.resample == "monthly":  # leads cannot be averaged
+            data = replace(data, resample=None)
+        lat, lon = with_margin(data.lat, data.lon)  # in case it has to be regridded
+        raw = inputs.open_raw(
+            replace(data, **vars(file), lat=lat, lon=lon, time=None, cell_area=None),
+            "forecast" if is_forecast else "data",
+        )
+        fitted, new = inputs.cadence(self["scores"]), inputs.cadence(raw)
+        if data.season is None and fitted and new and new != fitted:
+            raise InputError(
+                f"The run was fitted to {fitted} data, but the dates in {file.path} are {new}. "
+                f"Give {fitted} values, or train again with data.resample."
+            )
+        return raw
+
+
+def main_maps(maps: Maps) -> xr.DataArray:
+    """Of a model's maps, the main field's at the shortest lag."""
+    return first_field(maps).isel(lag=0, drop=True, missing_dims="ignore")
+
+
+def joined(fitted: xr.DataArray, new: xr.DataArray) -> xr.DataArray:
+    """Both records on one calendar; in months that they share, the fitted one."""
+    new = new if "time" in new.dims else new.expand_dims("time")
+    both = [
+        each.assign_coords(time=dates)
+        for each, dates in zip(
+            (fitted, new), common_dates([fitted["time"], new["time"]]), strict=True
+        )
+    ]
+    return (
+        xr.concat(both, "time", coords="minimal", compat="override")
+        .drop_duplicates("time")
+        .sortby("time")
+    )

@@ -1,0 +1,130 @@
+"""A finished run: its folder's contents, written and read."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import xarray as xr
+from omegaconf import OmegaConf
+
+from nlpca.errors import InputError
+from nlpca.files import write_netcdf, write_text
+from nlpca.models.storage import Groups, any_dates, load
+from nlpca.preprocess.several import first_field
+from nlpca.runs import folders, migration
+from nlpca.runs.config import TrainConfig, literal, typed
+from nlpca.runs.user_network import with_network
+
+RUN_FORMAT = 2
+
+Metrics = dict[str, Any]  # nested numbers and words; shares and errors are fractions
+
+
+@dataclass
+class Run:
+    """What `train` makes and `evaluate` starts from."""
+
+    config: TrainConfig
+    models: dict[str, Any]  # the main one first
+    classifier: Any = None  # a PhaseClassifier, or None
+    analyses: Groups = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=dict)
+
+    @property
+    def model(self) -> Any:
+        return self.models[folders.MAIN_MODEL]
+
+    @property
+    def climatology(self) -> xr.DataArray | None:
+        """The annual cycle that the models subtract, if they do, from the main field."""
+        preparation = first_field(self.model.preparation_)
+        return None if preparation is None else preparation.climatology_
+
+    @property
+    def fitted_models(self) -> list[Any]:
+        """All that take fields: the main model, its variants and the classifier's embedding."""
+        return [*self.models.values(), *([self.classifier.embedding_] if self.classifier else [])]
+
+    def series(self, name: str) -> xr.DataArray | None:
+        """The run's `index` or `oni`, if it has one."""
+        return self.analyses[name][name] if name in self.analyses else None
+
+    def write(self, folder: Path) -> None:
+        """Fill `folder`, replacing what an earlier run left there."""
+        files = {folders.model_file(name): model for name, model in self.models.items()}
+        if self.classifier is not None:
+            files[folders.CLASSIFIER] = self.classifier
+        # The earlier run stays whole until every new file is on the disk.
+        staging = folder / folders.STAGING
+        if staging.exists():  # a killed run left it
+            shutil.rmtree(staging)
+        try:
+            for name, model in files.items():
+                model.save(staging / name)
+            if (climatology := self.climatology) is not None:
+                write_netcdf(staging / folders.CLIMATOLOGY, climatology)
+            write_netcdf(staging / folders.ANALYSES, xr.DataTree.from_dict(self.analyses))
+            write_text(staging / folders.CONFIG, OmegaConf.to_yaml(literal(asdict(self.config))))
+            metrics = json.dumps(self.metrics | {"format": RUN_FORMAT}, indent=2, allow_nan=False)
+            write_text(staging / folders.METRICS, metrics)
+            _move_in(staging, folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The finished run in `folder`, whichever release stored it."""
+        metrics = read_metrics(folder)
+        is_format_1 = metrics["format"] == 1
+        options: Any = OmegaConf.to_container(OmegaConf.load(folder / folders.CONFIG))
+        if is_format_1:
+            options = migration.updated_options(options, folder)
+        config = typed(options, TrainConfig)
+        classifier, models = folder / folders.CLASSIFIER, {}
+        for name, changes in {folders.MAIN_MODEL: {}, **config.variants}.items():
+            network = with_network(config.model | changes).get("network")
+            models[name] = load(folder / folders.model_file(name), network=network)
+        with any_dates(), xr.open_datatree(folder / folders.ANALYSES, engine="netcdf4") as tree:
+            analyses = {str(name): node.to_dataset().load() for name, node in tree.children.items()}
+        run = cls(
+            config=config,
+            models=models,
+            classifier=load(classifier) if classifier.exists() else None,
+            analyses=analyses,
+            metrics=metrics,
+        )
+        if is_format_1:
+            migration.attach_preparation(run.fitted_models, config.data, folder)
+            metrics["notes"] += migration.classifier_notes(config) if run.classifier else []
+        return run
+
+
+def read_metrics(folder: Path) -> Metrics:
+    """A finished run's metrics."""
+    try:
+        metrics = json.loads((folder / folders.METRICS).read_text(encoding="utf-8"))
+        version = metrics["format"]
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{folder / folders.METRICS} is damaged or not nlpca's.") from error
+    if version > RUN_FORMAT:
+        raise InputError(f"{folder} has run format {version}, which is too new. Upgrade nlpca.")
+    return metrics
+
+
+def flat(metrics: Metrics) -> Metrics:
+    """The leaves, under keys such as "models.model.mode_1.fev"."""
+    return pd.json_normalize(metrics).to_dict("records")[0]
+
+
+def _move_in(staging: Path, folder: Path) -> None:
+    outdated = [*folders.RUN_FILES, folders.FAILURE]
+    if (folder / folders.METRICS).exists():
+        outdated += map(folders.model_file, read_metrics(folder)["models"])
+        folders.clear_evaluation(folder)
+    for name in outdated:
+        (folder / name).unlink(missing_ok=True)
+    for file in sorted(staging.iterdir(), key=lambda file: file.name == folders.METRICS):
+        file.replace(folder / file.name)

@@ -1,0 +1,242 @@
+"""A matrix that is read one tile at a time, made by the fields and multiplied by the solvers."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nlpca.memory import require_memory
+from nlpca.tiles.passes import require_readable, run_pass
+
+Index = slice | np.ndarray
+Chunks = tuple[tuple[int, ...], ...]
+Tile = tuple[Index, Index, np.ndarray]  # its rows, its columns and its values
+Tiles = Iterable[Tile]
+
+SAMPLE_VALUES = 16_000_000
+_MOST_SAMPLE_COLUMNS = 30_000
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class ColumnSample(NamedTuple):
+    """Some of a matrix's `columns`, and their (row, column) `values`."""
+
+    columns: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(eq=False)
+class TiledMatrix:
+    """A matrix whose tile `read(i, j)` lies at `row_parts[i]` and `column_parts[j]`."""
+
+    row_parts: Sequence[Index]
+    column_parts: Sequence[Index]
+    read: Callable[[int, int], np.ndarray]
+    shape: tuple[int, int]
+    dtype: np.dtype
+    _sample: Callable[[], ColumnSample] | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def of(cls, array: Any, n_row_axes: int) -> Self:
+        """A NumPy or dask array, its leading axes flattened to rows and the others to columns."""
+        shape = math.prod(array.shape[:n_row_axes]), math.prod(array.shape[n_row_axes:])
+        if isinstance(array, np.ndarray):
+            flat = array.reshape(shape)
+            rows, columns = ([slice(0, size)] for size in shape)
+            return cls(rows, columns, lambda i, j: flat[:], shape, array.dtype)
+        from dask.local import get_sync
+
+        require_readable(array)
+        row_axes, column_axes = array.chunks[:n_row_axes], array.chunks[n_row_axes:]
+        row_ids, column_ids = (list(np.ndindex(*map(len, c))) for c in (row_axes, column_axes))
+
+        def read(i: int, j: int) -> np.ndarray:
+            # An array's own `compute` would copy the block.
+            task = array.blocks[row_ids[i] + column_ids[j]].to_delayed().item()
+            block = task.compute(scheduler=get_sync)
+            return block.reshape(math.prod(block.shape[:n_row_axes]), -1)
+
+        return cls(_flat_parts(row_axes), _flat_parts(column_axes), read, shape, array.dtype)
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def T(self) -> Self:
+        """The transposed matrix."""
+        rows, columns, read = self.column_parts, self.row_parts, self.read
+        return type(self)(rows, columns, lambda i, j: read(j, i).T, self.shape[::-1], self.dtype)
+
+    def summed(
+        self,
+        work: Callable[[Tiles], Sequence[Any]],
+        join: Callable[[Any, Any], Any] | None = None,
+        *,
+        keep_sample: bool = False,
+    ) -> Any:
+        """One parallel pass: the sums of the arrays that `work` gives for each run of tiles.
+
+        `join` combines two results of `work` in another way. With `keep_sample`, a matrix of
+        several tiles also keeps some of its columns, for `sample`. A tile's values that do not own
+        their data are borrowed, and must not be changed.
+        """
+        row_parts, column_parts, read = self.row_parts, self.column_parts, self.read
+        places = list(itertools.product(range(len(row_parts)), range(len(column_parts))))
+        join = join or _added
+        sampling = keep_sample and len(places) > 1 and self._sample is None
+        sampled = _spread_columns(self.shape) if sampling else None
+        picks = {}
+        if sampled is not None:
+            taken, goes_to, _ = _pick(column_parts, self.shape[1], sampled)
+            picks = {j: (kept, to) for (j, kept), to in zip(taken, goes_to, strict=True)}
+
+        def run(some: Sequence[tuple[int, int]]) -> tuple[Any, list[Tile]]:
+            pieces: list[Tile] = []
+
+            def tile(i: int, j: int) -> Tile:
+                block = read(i, j)
+                if j in picks:
+                    pieces.append((row_parts[i], picks[j][1], block[:, picks[j][0]].copy()))
+                return row_parts[i], column_parts[j], block
+
+            return work(itertools.starmap(tile, some)), pieces
+
+        result, pieces = run_pass(run, places, lambda a, b: (join(a[0], b[0]), a[1] + b[1]))
+        if sampled is not None:
+            values = _assembled(pieces, (len(self), len(sampled)), self.dtype)
+            self._sample = lambda: ColumnSample(sampled, values)
+        return result
+
+    def sample(self) -> ColumnSample | None:
+        """Columns from all over the matrix that need no reading, if a pass has kept any.
+
+        The pass may have been over a matrix of which this one is a selection or a map.
+        """
+        return self._sample() if self._sample else None
+
+    def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Self:
+        """The given distinct rows and columns, in that order. Tiles that hold none are not read."""
+        row_picks, row_parts, n_rows = _pick(self.row_parts, self.shape[0], rows)
+        column_picks, column_parts, n_columns = _pick(self.column_parts, self.shape[1], columns)
+        read_whole, sample_of_whole = self.read, self._sample
+
+        def read(i: int, j: int) -> np.ndarray:
+            (tile_row, kept_rows), (tile_column, kept) = row_picks[i], column_picks[j]
+            block = read_whole(tile_row, tile_column)[kept_rows]
+            if isinstance(kept, slice):
+                return block[:, kept]
+            return block.take(kept, axis=1, mode="wrap")  # the fastest mode; nothing wraps
+
+        def sample() -> ColumnSample:
+            assert sample_of_whole
+            held, values = sample_of_whole()
+            if columns is not None:
+                _, found, held = np.intersect1d(held, columns, True, return_indices=True)
+                values = values.take(found, axis=1)
+            return ColumnSample(held, values if rows is None else values[compact(rows)])
+
+        selected = type(self)(row_parts, column_parts, read, (n_rows, n_columns), self.dtype)
+        selected._sample = sample_of_whole and sample
+        return selected
+
+    def map(self, change: Callable[[Index, Index, np.ndarray], np.ndarray]) -> Self:
+        """The matrix whose tiles are `change(rows, columns, values)`."""
+        rows, columns, read, before = self.row_parts, self.column_parts, self.read, self._sample
+
+        def sample() -> ColumnSample:
+            assert before
+            held, values = before()
+            return ColumnSample(held, change(slice(0, len(values)), held, values.copy()))
+
+        mapped = replace(self, read=lambda i, j: change(rows[i], columns[j], read(i, j)))
+        mapped._sample = before and sample
+        return mapped
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Index) -> Self:
+        return self.select(rows=np.arange(len(self))[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if len(self.row_parts) == len(self.column_parts) == 1:
+            return np.array(self.read(0, 0), dtype, copy=copy)
+        require_memory(
+            self.size * self.dtype.itemsize,
+            f"Loading {self.shape[0]:,} samples of {self.shape[1]:,} cells",
+            "Choose a smaller region or period, or coarsen the grid.",
+        )
+        # A view would keep the whole of its tile in memory.
+        pieces = self.summed(
+            lambda tiles: [(*at, np.require(block, requirements="O")) for *at, block in tiles],
+            operator.add,
+        )
+        return _assembled(pieces, self.shape, dtype or self.dtype)
+
+
+def compact(index: np.ndarray) -> Index:
+    """A slice in place of consecutive positions, since it needs no copy."""
+    steps = index[1:] - index[:-1]
+    if len(index) and (steps == 1).all():
+        return slice(int(index[0]), int(index[-1]) + 1)
+    if len(index) and (steps == -1).all():
+        return slice(int(index[0]), int(index[-1]) - 1 if index[-1] else None, -1)
+    return index
+
+
+def chunk_slices(sizes: tuple[int, ...]) -> list[slice]:
+    """Where consecutive chunks of these sizes lie along their axis."""
+    ends = itertools.accumulate(sizes)
+    return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+
+
+def _added(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.add(a, b, out=a) for a, b in zip(first, second, strict=True)]
+
+
+def _assembled(pieces: list[Tile], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    """One array from its pieces, which are let go one by one."""
+    whole = np.empty(shape, dtype)
+    while pieces:
+        rows, columns, block = pieces.pop()
+        scattered = not isinstance(rows, slice) and not isinstance(columns, slice)
+        whole[np.arange(shape[0])[rows, None] if scattered else rows, columns] = block
+    return whole
+
+
+def _spread_columns(shape: tuple[int, int]) -> np.ndarray:
+    """Steps of the golden ratio cover a map evenly, where equal ones may meet few longitudes."""
+    count = min(max(SAMPLE_VALUES // shape[0], 1), _MOST_SAMPLE_COLUMNS)
+    if count >= shape[1]:
+        return np.arange(shape[1])
+    return np.unique((np.arange(count) * _GOLDEN % 1 * shape[1]).astype(int))
+
+
+def _flat_parts(chunks: Chunks) -> list[Index]:
+    shape = tuple(map(sum, chunks))
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    return [compact(positions[at].ravel()) for at in itertools.product(*map(chunk_slices, chunks))]
+
+
+def _pick(
+    parts: Sequence[Index], size: int, wanted: np.ndarray | None
+) -> tuple[list[tuple[int, Index]], Sequence[Index], int]:
+    """For each part with something wanted: its number, what to take, and where that goes."""
+    if wanted is None:
+        return [(number, slice(None)) for number in range(len(parts))], parts, size
+    destination = np.full(size, -1)
+    destination[wanted] = np.arange(len(wanted))
+    picks, new_parts = [], []
+    for number, part in enumerate(parts):
+        goes_to = destination[part]
+        taken = np.flatnonzero(goes_to >= 0)
+        taken = taken[np.argsort(goes_to[taken], kind="stable")]
+        if len(taken):
+            picks.append((number, compact(taken)))
+            new_parts.append(compact(goes_to[taken]))
+    return picks, new_parts, len(wanted)

@@ -1,0 +1,1 @@
+"""Time: calendars, the axis of a record, pairing two axes, and blocks to hold out."""

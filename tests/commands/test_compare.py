@@ -1,0 +1,109 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+import nlpca
+from nlpca import InputError
+from nlpca.cli import CONFIGS
+from nlpca.commands.compare import compare_files
+from nlpca.commands.evaluate import report_page
+from nlpca.runs.comparison_config import listed_records
+
+LINEAR = ("model.hidden=1", "model.n_surrogates=0")
+
+
+@pytest.fixture
+def options(configure):
+    return lambda *arguments: configure(*LINEAR, *arguments, command="compare")
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    other = nlpca.simulated_pacific(seed=1, years=20)[:, ::2, ::2]
+    other.convert_calendar("noleap").to_netcdf(folder / "=<b>.nc")
+    (folder / "broken.nc").write_text("not NetCDF")
+    return folder
+
+
+def test_one_table_and_report_in_which_a_bad_file_costs_its_own_row(
+    options, sst_file, models, tmp_path
+):
+    config = options(f"records=[{sst_file},{models}/*.nc,{models}/absent.nc]")
+    result = compare_files(config, tmp_path)
+    table = pd.read_csv(tmp_path / "comparison.csv", index_col="dataset")
+    assert list(table.index) == ["sst", "'=<b>", "broken", "absent"]
+    assert table["alpha"].notna().tolist() == table["note"].isna().tolist() == [1, 1, 0, 0]
+    assert "cannot be read" in table["note"]["broken"]
+
+    reference = nlpca.open_field(sst_file, lat=(-20, 20), lon=(140, 280))
+    records = {"sst": reference, "=<b>": nlpca.open_field(models / "=<b>.nc")}
+    expected = nlpca.compare(records, model=nlpca.NLPCA(hidden=1, n_surrogates=0))
+    for name in ("alpha", "curve", "difference_p_value"):
+        xr.testing.assert_allclose(result[name], expected[name], atol=1e-4)
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "results.nc"), result)
+    report = (tmp_path / "report.html").read_text()
+    assert "=<b>" not in report and "Regridded to the reference" in report
+    assert report.count("<img") == 2 and "broken failed" in report
+    with pytest.raises(InputError, match="overwrite=true"):
+        compare_files(config, tmp_path)
+
+
+def test_a_job_that_dies_costs_its_own_row(options, sst_file, tmp_path):
+    periods = ",".join(f"{{path:{sst_file},time:[{y},{y + 14}]}}" for y in (1971, 1991))
+    compare_files(options(f"records=[{periods}]"), tmp_path, lambda jobs: jobs.run(0))
+    table = pd.read_csv(tmp_path / "comparison.csv", index_col="dataset")
+    assert table["period"]["sst 1971 to 1985"] == "1971-01 to 1985-12"
+    assert "did not finish" in table["note"]["sst 1991 to 2005"]
+
+
+def test_a_launcher_spreads_the_records(sst_file, models, tmp_path):
+    command = [sys.executable, CONFIGS.parent / "compare.py", f"records=[{sst_file},{models}/b*]"]
+    launcher = ["hydra/launcher=cores", "hydra.launcher.n_jobs=1", "hydra.run.dir='a, b'"]
+    subprocess.run([*command, *LINEAR, *launcher], cwd=tmp_path, check=True)
+    assert {job.name for job in (tmp_path / "a, b/jobs").glob("*/")} == {"0", "1"}
+    table = pd.read_csv(tmp_path / "a, b/comparison.csv")
+    assert table["alpha"][0] < 0 and "cannot be read" in table["note"][1]
+
+
+def test_records_get_names_of_their_own(tmp_path):
+    for model in "ab":
+        (tmp_path / model).mkdir()
+        (tmp_path / model / "tos.nc").touch()
+    records = listed_records(
+        [f"{tmp_path}/b/tos.nc", f"{tmp_path}/*/tos.nc", {"path": "x.nc", "name": 7}]
+    )
+    assert [record["name"][-8:] for record in records] == ["b/tos.nc", "a/tos.nc", "7"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Name the records"),
+        (["records=[absent.nc]"], "The reference, the first record, is unusable"),
+        (["records=[{path:a.nc,lat:3}]"], "takes only"),
+        (["records=[{path:a.nc,name:x},{path:b.nc,name:x}]"], "Two records are named"),
+        (["records=a.nc", "+data.detrnd=1"], "no option data.detrnd"),
+        (["records=a.nc", "data.detrend=7"], "data.detrend"),
+        (["records=a.nc", "model.name=eof"], "model.name"),
+    ],
+)
+def test_bad_options(options, arguments, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        compare_files(options(*arguments), tmp_path)
+
+
+def test_a_report_gives_alpha_and_says_what_it_regridded(fit, results_of, words, sst, tmp_path):
+    run = fit(sst, "classification.enabled=false", "data.lat=[-20,20]", "data.lon=[140,280]")
+    nlpca.simulated_pacific(years=(1971, 2005))[:24].to_netcdf(tmp_path / "fine.nc")
+    results = results_of(run, f"data.path={tmp_path}/fine.nc", "event_types=0")
+    text = words(report_page(results))
+    alpha = nlpca.asymmetry(sst).alpha.item()
+    assert results["asymmetry"]["alpha"].item() == pytest.approx(alpha)
+    assert f"alpha = {alpha:.2f} (90% interval" in text
+    assert text.count("Regridded the data") == 1
+    fitted, new = (results[name].sel(mode=1) for name in ("scores", "new_scores"))
+    assert xr.corr(fitted, new) > 0.99

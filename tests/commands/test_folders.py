@@ -1,0 +1,123 @@
+"""A run's folder under other runs, killed runs and a source that changes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+import nlpca
+from nlpca import InputError
+from nlpca.commands.evaluate import evaluate
+from nlpca.commands.train import train
+from nlpca.runs import folders
+from nlpca.runs.config import literal
+from nlpca.runs.run import Run
+
+PLAIN = ["model=eof", "model.n_modes=2", "classification.enabled=false"]
+
+
+def test_a_folder_takes_one_command_at_a_time_until_that_one_is_killed(configure, tmp_path):
+    script = """if True:
+        import pathlib, sys
+        from nlpca.runs.folders import locked
+        with locked(pathlib.Path(sys.argv[1])):
+            print(flush=True)
+            input()
+    """
+    config, pipe = configure(*PLAIN, "data=lorenz"), subprocess.PIPE
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path], stdin=pipe, stdout=pipe
+    ) as other:
+        other.stdout.readline()
+        with pytest.raises(InputError, match="Another command"):
+            train(config, tmp_path)
+        with pytest.raises(InputError, match="Another command"):
+            evaluate(configure(command="evaluate"), tmp_path)
+        folders.note_failure(tmp_path, "Another command")
+        assert not list(tmp_path.glob("[!.]*"))
+        other.kill()
+    train(config, tmp_path)
+    assert Run.read(tmp_path).model.scores().sizes["mode"] == 2
+
+
+@pytest.mark.parametrize("left_in", [folders.STAGING, "."])
+def test_a_killed_runs_files_do_not_enter_the_next(configure, tmp_path, left_in):
+    (tmp_path / left_in).mkdir(exist_ok=True)
+    for name in (folders.CLASSIFIER, folders.CLIMATOLOGY):
+        (tmp_path / left_in / name).write_text("of another run")
+    train(configure(*PLAIN, "data=lorenz", "overwrite=true"), tmp_path)
+    assert {file.name for file in tmp_path.glob("**/*.nc")} == {"model.nc", "analyses.nc"}
+
+
+@given(st.text("${}\\a: '", max_size=12))
+def test_any_text_comes_back_from_the_config_file(text):
+    written = OmegaConf.to_yaml(literal({"data": {"paths": [text]}}))
+    assert OmegaConf.to_object(OmegaConf.create(written)) == {"data": {"paths": [text]}}
+
+
+def nudged(sst):
+    changed = sst.copy()
+    changed[17, 3, 9] += 0.05
+    return changed
+
+
+CHANGES = {
+    "one value": nudged,
+    "one gap": lambda sst: sst.where(sst == nudged(sst)),
+    "two early maps swapped": lambda sst: sst.copy(
+        data=sst.values[[12, *range(1, 12), 0, *range(13, len(sst))]]
+    ),
+    "an offset": lambda sst: sst.copy(data=sst.values + 1),
+    "a later start": lambda sst: sst[12:],
+    "other dates": lambda sst: sst.assign_coords(
+        time=xr.date_range("1801", periods=len(sst), freq="MS")
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def source_and_run(configure, sst, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("changing")
+    sst[:120].to_netcdf(folder / "sst.nc")
+    train(configure(*PLAIN, f"data.path={folder}/sst.nc"), folder)
+    return folder / "sst.nc", folder
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_any_change_in_the_source_is_noticed(results_of, source_and_run, sst, change):
+    source, folder = source_and_run
+    CHANGES[change](sst[:120]).to_netcdf(source)
+    run = Run.read(folder)
+    results = results_of(run)
+    assert results.field is None and "has changed since" in " ".join(results.notes)
+    if not change.startswith("one"):  # which the scores hardly feel
+        del run.analyses["fingerprint"]
+        assert results_of(run).field is None
+
+
+def test_the_same_values_in_another_file_are_no_change(results_of, source_and_run, sst):
+    source, folder = source_and_run
+    (sst[:120].astype(float).assign_attrs(history="copied")).to_netcdf(
+        source, format="NETCDF3_64BIT"
+    )
+    results = results_of(Run.read(folder))
+    np.testing.assert_allclose(results.field, nlpca.anomalies(sst[:120]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model", [["model=eof"], ["model=isomap"], ["model=isomap", "model.n_landmarks=60"]]
+)
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_without_a_fingerprint_an_unchanged_source_is_accepted(
+    configure, results_of, sst, tmp_path, model, missing
+):
+    gappy = sst[:240].where(np.random.default_rng(0).random(sst[:240].shape) >= missing)
+    gappy.to_netcdf(tmp_path / "sst.nc")
+    run = train(configure(*PLAIN[1:], *model, f"data.path={tmp_path}/sst.nc"), tmp_path)
+    del run.analyses["fingerprint"]
+    assert results_of(run).field is not None

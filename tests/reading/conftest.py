@@ -1,1 +1,0 @@
-from tests.fields.conftest import field, out_of_core, saved  # noqa: F401

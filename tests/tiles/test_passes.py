@@ -1,0 +1,171 @@
+"""How often a field on disk is read, and by whom."""
+
+import os
+import signal
+import sys
+import threading
+
+import dask
+import dask.array
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
+
+import nlpca
+from nlpca.commands.train import train
+from nlpca.errors import InputError
+from nlpca.tiles import chunks
+from nlpca.tiles import matrix as tiled_matrix
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.passes import on_cluster
+from nlpca.tiles.sums import column_statistics, group_means, least_squares
+from tests.commands.conftest import configure  # noqa: F401
+
+CHUNKS = {"time": (1, 60, 100), "space": (120, 10, 10)}
+
+
+@pytest.fixture(scope="module")
+def climate():
+    """Ten years of 60 modes whose variances fall as a climate field's do, with noise and land."""
+    random = np.random.default_rng(0)
+    lat, lon, k = np.linspace(20, 79, 60), np.arange(100.0), np.arange(60)[:, None, None]
+    waves = np.cos(np.pi * (k // 8) * (lat[:, None] - 20) / 59) * np.cos(np.pi * (k % 8) * lon / 99)
+    values = np.tensordot(random.standard_normal((120, 60)) / np.arange(1, 61), waves, 1)
+    values += 0.1 * random.standard_normal(values.shape) + 290
+    values[:, :10, :20] = np.nan
+    coords = {"time": xr.date_range("1990", periods=120, freq="MS"), "lat": lat, "lon": lon}
+    return xr.DataArray(values.astype("f4"), coords, name="sst", attrs={"units": "K"})
+
+
+@pytest.fixture(scope="module")
+def exact(climate):
+    return nlpca.EOF(prepare=nlpca.Preparation()).fit(climate)
+
+
+@pytest.fixture
+def on_disk(monkeypatch):
+    """The climate has about eight tiles, and a quarter of its cells are kept as a sample."""
+    monkeypatch.setattr(chunks, "LOAD_BELOW", 0)
+    monkeypatch.setattr(chunks, "TILE_BYTES", 400_000)
+    monkeypatch.setattr(tiled_matrix, "SAMPLE_VALUES", 120 * 1500)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The thread and the size of each read of maps from a NetCDF file, in this process."""
+    found, read = [], NetCDF4ArrayWrapper._getitem
+
+    def counted(variable, key):
+        values = read(variable, key)
+        if variable.variable_name == "sst":
+            found.append((threading.get_ident(), values.size))
+        return values
+
+    monkeypatch.setattr(NetCDF4ArrayWrapper, "_getitem", counted)
+    return found
+
+
+def assert_same_modes(model, exact):
+    shares = model.explained_variance_ratio(), exact.explained_variance_ratio()
+    np.testing.assert_allclose(*shares, rtol=1e-5)
+    errors = abs(model.scores() - exact.scores()) / exact.scores().std("time")
+    assert errors.max() < 2e-3
+
+
+@pytest.mark.parametrize(("chunks", "most"), [(CHUNKS["time"], 5), (CHUNKS["space"], 4)])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_fit_takes_few_reads(climate, exact, saved, on_disk, reads, chunks, most, compressed):
+    path = saved(climate, encoding={"sst": {"chunksizes": chunks, "zlib": compressed}})
+    with dask.config.set(num_workers=2):
+        if compressed:
+            model = nlpca.EOF().fit(nlpca.anomalies(nlpca.open_field(path)))
+        else:
+            model = nlpca.EOF(prepare=nlpca.Preparation()).fit(nlpca.open_field(path))
+    threads, sizes = zip(*reads, strict=True)
+    assert sum(sizes) <= most * climate.size
+    assert len(set(threads)) > 1 and threading.get_ident() not in threads
+    assert_same_modes(model, exact)
+
+
+def test_a_run_takes_one_more_read_to_be_saved(climate, saved, on_disk, reads, configure, tmp_path):  # noqa: F811
+    path = saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}})
+    train(configure("model=eof", "model.n_modes=10", f"data.path={path}"), tmp_path / "run")
+    assert sum(size for _, size in reads) <= 6 * climate.size
+
+
+@settings(max_examples=10)
+@given(st.tuples(st.integers(7, 30), st.integers(5, 12)), st.integers(2, 4))
+def test_sums_do_not_depend_on_how_the_tiles_are_shared_out(chunks, n_threads):
+    random = np.random.default_rng(chunks)
+    values = np.where(random.random((30, 12)) < 0.2, np.nan, 1e5 + random.random((30, 12)))
+    values[:15, 0], values[:, 1] = np.nan, 7.0
+    design, groups = np.vander(np.linspace(-1, 1, 30), 3, True), np.arange(30) % 4
+    whole, tiled = (TiledMatrix.of(v, 1) for v in (values, dask.array.from_array(values, chunks)))
+    with dask.config.set(num_workers=n_threads):
+        for sums in (
+            lambda matrix: least_squares(matrix, design),
+            lambda matrix: group_means(matrix, groups, 4),
+            lambda matrix: np.concatenate(list(vars(column_statistics(matrix)).values())),
+        ):
+            np.testing.assert_allclose(sums(tiled), sums(whole), rtol=1e-12, atol=1e-9)
+
+
+def test_the_sample_follows_selections_and_maps(monkeypatch):
+    monkeypatch.setattr(tiled_matrix, "SAMPLE_VALUES", 6 * 9)
+    values = np.arange(120.0).reshape(6, 20)
+    matrix = TiledMatrix.of(dask.array.from_array(values, (4, 7)), 1)
+    assert matrix.sample() is None
+    column_statistics(matrix)
+    rows, columns = np.array([5, 0, 3]), np.arange(19, 2, -1)
+    changed = matrix.select(rows, columns).map(lambda _, at, block: block * columns[at])
+    held, found = changed.sample()
+    assert 5 <= len(held) <= 9
+    np.testing.assert_array_equal(found, (values[np.ix_(rows, columns)] * columns)[:, held])
+
+
+def test_a_cluster_does_the_reading_and_outlives_a_killed_worker(
+    climate, exact, saved, on_disk, reads, tmp_path
+):
+    distributed = pytest.importorskip("distributed")
+    field = nlpca.open_field(saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}}))
+
+    def kill_once_in_the_third_pass(block):
+        with (tmp_path / "readers").open("a") as log:
+            print(os.getpid(), file=log)
+        if len((tmp_path / "readers").read_text().split()) > 2.5 * n_tiles:
+            try:
+                (tmp_path / "killed").touch(exist_ok=False)
+            except FileExistsError:
+                return block
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    n_tiles = field.data.npartitions
+    field.data = field.data.map_blocks(kill_once_in_the_third_pass, meta=climate.values[:0])
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        on_cluster(cluster.scheduler_address),
+    ):
+        model = nlpca.EOF(prepare=nlpca.Preparation()).fit(field)
+        model.save(tmp_path / "model.nc")
+        with pytest.raises(InputError, match="without persist"):
+            nlpca.anomalies(climate.chunk(time=60).persist())
+    readers = set((tmp_path / "readers").read_text().split())
+    assert (tmp_path / "killed").exists() and len(readers) >= 2
+    assert str(os.getpid()) not in readers and not reads
+    assert_same_modes(model, exact)
+    assert_same_modes(nlpca.load(tmp_path / "model.nc"), exact)
+
+
+def test_a_scheduler_that_cannot_be_used_is_named(monkeypatch):
+    with pytest.raises(InputError, match="scheduler=nonsense://"), on_cluster("nonsense://"):
+        pass
+    assert dask.array.ones(3).sum().compute() == 3
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"nlpca\[cluster\]"), on_cluster("nonsense://"):
+        pass
