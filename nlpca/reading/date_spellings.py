@@ -1,4 +1,4 @@
-"""The months that a column of written dates stands for."""
+"""The months and days that a column of written dates stands for."""
 
 import re
 from collections.abc import Iterable
@@ -18,16 +18,17 @@ _NAMES = "january february march april may june july august september october no
 _NAMED = {name[:n]: month for month, name in enumerate(_NAMES.split(), 1) for n in range(3, 10)}
 _NAMED |= SEASONS
 _MONTH_OF = _NAMED | {form.format(n): n for n in range(1, 13) for form in ("{}", "{:02}")}
-_DAY, _MONTH_NAME = r"\d\d?(?:st|nd|rd|th)?", f"(?P<month>{'|'.join(_NAMED)})"
+_DAY, _MONTH_NAME = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", f"(?P<month>{'|'.join(_NAMED)})"
 # Patterns, not `pandas.to_datetime`: models write 30 February, and years before 1678.
 _SPELLINGS = [
-    rf"(?P<year>{_YEAR})(?P<month>0[1-9]|1[0-2])(?:[0-3]\d|\.0)?",  # 199712, 19971215
+    rf"(?P<year>{_YEAR})(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)?(?:\.0)?",  # 199712, 19971215
     r"(?P<year>\d{4})[-/ m_](?P<month>\d\d?)",  # 1997-12
-    r"(?P<year>\d{4})[-/.] ?(?P<month>\d\d?)[-/.] ?\d\d?",  # 1997-12-15
+    r"(?P<year>\d{4})[-/.] ?(?P<month>\d\d?)[-/.] ?(?P<day>\d\d?)",  # 1997-12-15
     rf"(?P<month>\d\d?)(?:[-/ ]|\.(?={_YEAR}))(?P<year>\d{{4}})",  # 12/1997
-    r"(?P<month>\d\d?)[-/.] ?(?P<day>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)",  # 12/15/97, 15.12.1997
+    r"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)",  # 12/15/97, 15.12.1997
     rf"(?P<year>\d{{4}})[\W_]*{_MONTH_NAME}\W*(?:{_DAY})?",  # 1997-Dec
-    rf"(?:{_DAY}\W*(?:of )?)?{_MONTH_NAME}[\W_]*(?:{_DAY}\W+)?(?P<year>\d{{4}}|\d\d)",  # 15-Dec-97
+    rf"(?:{_DAY}\W*(?:of )?)?{_MONTH_NAME}[\W_]*(?P<year>\d{{4}}|\d\d)",  # 15-Dec-97
+    rf"{_MONTH_NAME}[\W_]*{_DAY}\W+(?P<year>\d{{4}}|\d\d)",  # December 15, 1997
 ]
 _PATTERNS = [re.compile(spelling, re.I) for spelling in _SPELLINGS]
 
@@ -39,9 +40,9 @@ def month_of(cell: str) -> int:
 
 @lru_cache(maxsize=8192)
 def date_parts(cell: str) -> dict[str, str]:
-    """The `year` and `month` in a cell, if any, with `day` if that could be the month instead."""
+    """A cell's `year`, `month` and `day`, or `first` and `second` if either may be the month."""
     matches = (pattern.fullmatch(cell) for pattern in _PATTERNS)
-    return next((match.groupdict() for match in matches if match), {})
+    return next((match.groupdict("1") for match in matches if match), {})
 
 
 def refuse_any(cells: dict[int, str], faulty: Iterable[object], problem: str) -> None:
@@ -50,30 +51,35 @@ def refuse_any(cells: dict[int, str], faulty: Iterable[object], problem: str) ->
         raise InputError(f"line {line}: {cell!r} {problem}")
 
 
-def month_numbers(dates: dict[int, str], day_first: bool | None, century: int | None) -> np.ndarray:
-    """year * 12 + month - 1 for the date on each line.
+def read_dates(dates: dict[int, str], day_first: bool | None, century: int | None) -> np.ndarray:
+    """Two rows: year * 12 + month - 1 for the date on each line, and its day (1 if it has none).
 
-    The column is read as a whole: 01/02/1950 is February if only then no month comes twice.
+    The column is read as a whole: 01/02/1950 is February if only then no month comes twice in
+    several years.
     """
     if all(map(DECIMAL_YEAR.fullmatch, dates.values())):
         fraction, year = np.modf([float(date.replace(",", ".")) for date in dates.values()])
-        if np.isin(hundredths := np.round(fraction * 100, 6), range(1, 13)).all():  # 1950.12
-            return (year * 12 + hundredths - 1).astype(int)
+        is_month = np.isin(hundredths := np.round(fraction * 100, 6), range(1, 13))  # 1950.12
         # The margin covers rounded month starts (1950.08) and February's and March's early ones.
-        return ((year + fraction) * 12 + 0.1).astype(int)
+        months = year * 12 + (hundredths - 1 if is_month.all() else fraction * 12 + 0.1)
+        return np.array([months, np.ones(len(dates))], int)
     parts = [date_parts(date) for date in dates.values()]
     refuse_any(dates, (not part for part in parts), "is not written like the other dates.")
-    keys = ["month", "day"] if day_first is None else ["day" if day_first else "month"]
-    readings = [np.array([month_of(p.get(key, p["month"])) for p in parts]) for key in keys]
-    refuse_any(dates, max(readings, key=np.count_nonzero) == 0, "has no month from 1 to 12.")
     years = np.array([int(part["year"]) for part in parts])
     if any(short := [len(part["year"]) == 2 for part in parts]):
         if century is None or century % 100:
             refuse_any(dates, short, "has no century. Pass the earliest, such as century=1900.")
         years = np.unwrap(years % 100, period=100)
         years += (century or 0) - years.min() // 100 * 100
-    valid = [years * 12 + months - 1 for months in readings if months.all()]
-    valid = [months for months in valid if np.unique(months).size == months.size] or valid
+    orders = {False: ("first", "second"), True: ("second", "first")}
+    readings = []
+    for month, day in orders.values() if day_first is None else [orders[day_first]]:
+        months = np.array([month_of(part.get("month") or part[month]) for part in parts])
+        readings.append((months, [int(part.get("day") or part.get(day, "1")) for part in parts]))
+    likeliest = max((months for months, _ in readings), key=np.count_nonzero)
+    refuse_any(dates, likeliest == 0, "has no month from 1 to 12.")
+    valid = [np.array([years * 12 + months - 1, days]) for months, days in readings if months.all()]
+    valid = [each for each in valid if np.ptp(years) and len(set(each[0])) == len(dates)] or valid
     problem = "may give the day or the month first. Pass day_first=True or day_first=False."
-    refuse_any(dates, valid[0] != valid[-1], problem)
+    refuse_any(dates, (valid[0] != valid[-1]).any(axis=0), problem)
     return valid[0]

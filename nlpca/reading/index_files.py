@@ -1,4 +1,4 @@
-"""Reading a published or home-made monthly index."""
+"""Reading a published or home-made index."""
 
 import csv
 import logging
@@ -13,10 +13,12 @@ import xarray as xr
 from nlpca.conventions.provenance import LOOK_AHEAD, attrs_of
 from nlpca.errors import InputError
 from nlpca.reading.field_files import open_field
+from nlpca.reading.formats import open_whole
+from nlpca.reading.index_dates import dated, padded
+from nlpca.reading.index_titles import declares_three_month_mean
 from nlpca.reading.table_layouts import ANOMALY_HEADING, series_in
 from nlpca.reading.text_tables import DATE_HEADING, as_numbers, find_tables
-from nlpca.times.calendar import month_starts
-from nlpca.times.months import distinct_months, month_name
+from nlpca.times.calendar import time_steps, valid_time
 
 _log = logging.getLogger(__name__)
 
@@ -34,11 +36,12 @@ def read_index(
     century: int | None = None,
     encoding: str = "utf-8-sig",
 ) -> xr.DataArray:
-    """Read a monthly index from a text, CSV or NetCDF file.
+    """Read a daily, monthly or yearly index from a text, CSV or NetCDF file.
 
-    A text file may have a row for each month or for each year, as those of NOAA, CRU and the
+    A text file may have a row for each day, week, month or year, as those of NOAA, CRU and the
     Bureau of Meteorology do. Titles, footers, separators, decimal commas and most spellings of
     dates need no option. The options settle what a file leaves open; the error says which.
+    NetCDF may have any step and calendar.
 
     Parameters
     ----------
@@ -58,9 +61,10 @@ def read_index(
     Returns
     -------
     xarray.DataArray
-        The index, (time,), on the first of each month, with NaN in months missing inside the
-        record. A season such as DJF stands for its middle month, and then the attribute
-        `look_ahead` is 1. It is absent if the file does not say whether values are smoothed.
+        The index, (time,), with NaN for the days or months missing inside the record. Monthly
+        values are dated by the month's first day, a table's yearly values by 1 January, and a
+        season such as DJF by its middle month. The attribute `look_ahead` is 1 if the file
+        declares monthly values to be seasons, the ONI, the RONI or a 3-month running mean.
 
     Examples
     --------
@@ -79,36 +83,42 @@ def read_index(
         content = stream.read(_LARGEST_TEXT + 1)
     try:
         if content.startswith(_NETCDF_SIGNATURES):
-            series = open_field(file, _netcdf_variable(file, column)).squeeze(drop=True)
-            months, values = distinct_months(series), series.values.astype(float)
-            index = _monthly(months, values, codes, [f"time {n}" for n in range(months.size)])
-            attrs = attrs_of(series, "long_name", "units", "source", LOOK_AHEAD)
-            return index.rename(series.name).assign_attrs(attrs)
+            return _from_netcdf(file, column, codes)
         if len(content) > _LARGEST_TEXT:
             raise InputError(f"a text file over {_LARGEST_TEXT // 10**6} MB is not an index.")
-        tables, declared = find_tables(content.decode(encoding, errors="replace"))
+        tables, notes, declared = find_tables(content.decode(encoding, errors="replace"))
         found = [(table, each) for table in tables for each in series_in(table, day_first, century)]
         names = [f"{table.title(tables)} {each.name}".strip() for table, each in found]
         anomalies = list(filter(ANOMALY_HEADING.fullmatch, names))
         if column is None and len(tables) == len(anomalies) == 1:
             column = anomalies[0]
-        _, (heading, cells, months, of_seasons) = found[_choose(names, column)]
-        places = [f"line {line}" for line, _ in cells]
-        attrs = {"long_name": heading or file.stem} | ({LOOK_AHEAD: 1} if of_seasons else {})
-        return _monthly(months, as_numbers(cells), codes + declared, places).assign_attrs(attrs)
+        _, written = found[chosen := _choose(names, column)]
+        places = [f"line {line}" for line, _ in written.cells]
+        values = _without_codes(as_numbers(written.cells), codes + declared, places)
+        index, step = dated(written, values, places)
     except (InputError, csv.Error) as error:
         raise InputError(f"{file}: {error}") from None
+    is_smoothed = declares_three_month_mean(names[chosen], names, [*notes, file.stem])
+    if step == "MS" and (is_smoothed or written.dated_by == "season"):
+        index.attrs[LOOK_AHEAD] = 1
+    return padded(index, step).assign_attrs(long_name=written.name or file.stem)
 
 
-def _netcdf_variable(file: Path, column: str | int | None) -> str:
-    try:
-        dataset = xr.open_dataset(file, decode_times=False, decode_coords="all")
-    except (OSError, ValueError) as error:
-        raise InputError(f"it is damaged ({error}). Download or copy it again.") from error
-    with dataset:
-        found = [n for n, v in dataset.squeeze().items() if v.ndim == 1 and v.dtype.kind in "iuf"]
-    names = [str(name) for name in found if not DATE_HEADING.fullmatch(str(name))]
-    return names[_choose(names, column)]
+def _from_netcdf(file: Path, column: str | int | None, codes: list[float]) -> xr.DataArray:
+    with open_whole(file) as dataset:
+        variables = xr.decode_cf(dataset, decode_times=False, decode_coords="all").squeeze()
+    found = [str(n) for n, v in variables.items() if v.ndim == 1 and v.dtype.kind in "iuf"]
+    names = [name for name in found if not DATE_HEADING.fullmatch(name)]
+    series = open_field(file, names[_choose(names, column)]).squeeze(drop=True)
+    time = valid_time(series)
+    values = _without_codes(series.values, codes, [str(date)[:19] for date in time.values])
+    attrs = attrs_of(series, "long_name", "units", "source", "cell_methods", "season", LOOK_AHEAD)
+    index = xr.DataArray(values, {"time": time.variable}, name=series.name, attrs=attrs)
+    step = {12: "MS", 360: "D", 365: "D", 366: "D"}.get(time_steps(time)[1] or 0)
+    heading = f"{series.name}\n{attrs.get('long_name', '')}"
+    if step == "MS" and declares_three_month_mean(heading, names, [file.stem]):
+        index.attrs.setdefault(LOOK_AHEAD, 1)
+    return padded(index, step)
 
 
 def _choose(names: list[str], column: str | int | None) -> int:
@@ -129,7 +139,7 @@ def _choose(names: list[str], column: str | int | None) -> int:
 
 def _without_codes(values: np.ndarray, codes: list[float], places: list[str]) -> np.ndarray:
     """NaN for each missing-value code. A run of nines is one only if it lies far from the rest."""
-    values = np.where(np.abs(values) < 1e10, values, np.nan)
+    values = np.where(np.abs(values) < 1e10, values.astype(float), np.nan)
     for code in codes:
         values[np.isclose(values, code, rtol=1e-6, atol=0)] = np.nan
     nines = np.array([_NINES.fullmatch(f"{value:.7g}") is not None for value in values])
@@ -147,23 +157,3 @@ def _without_codes(values: np.ndarray, codes: list[float], places: list[str]) ->
             f"Correct it or, if it marks a gap, pass missing={values[wild.argmax()]:g}."
         )
     return values
-
-
-def _monthly(
-    months: np.ndarray, values: np.ndarray, codes: list[float], places: list[str]
-) -> xr.DataArray:
-    """The values on every month from the first to the last that has one."""
-    values = _without_codes(values, codes, places)
-    known = np.flatnonzero(~np.isnan(values))
-    known = known[np.argsort(months[known], kind="stable")]
-    if (repeats := np.flatnonzero(np.diff(months[known]) == 0)).size:
-        first, second = known[repeats[0] : repeats[0] + 2]
-        raise InputError(
-            f"{places[first]} and {places[second]} both give {month_name(months[first])}. "
-            "Keep one value a month; average weekly or daily values first."
-        )
-    start = months[known[0]]
-    series = np.full(months[known[-1]] - start + 1, np.nan)
-    series[months[known] - start] = values[known]
-    time = month_starts(start + np.arange(series.size))
-    return xr.DataArray(series, coords={"time": time}, dims="time", name="index")

@@ -1,4 +1,4 @@
-"""The monthly series in a table that has a row for each month, or for each year."""
+"""The series in a table that has a row for each day, month or year."""
 
 import re
 from itertools import pairwise
@@ -8,39 +8,44 @@ from typing import NamedTuple
 import numpy as np
 
 from nlpca.errors import InputError
-from nlpca.reading.date_spellings import SEASONS, WHOLE_YEAR, month_numbers, month_of, refuse_any
+from nlpca.reading.date_spellings import SEASONS, WHOLE_YEAR, month_of, read_dates, refuse_any
 from nlpca.reading.text_tables import DATE_HEADING, NUMBER, Table
 
 ANOMALY_HEADING = re.compile(r"anom(aly)?", re.I)
 _MONTH_HEADING = re.compile(r"months?|mon|mo|mm", re.I)
+_DAY = re.compile(r"[0-2]?\d|3[01]")
 _SEASON = re.compile(rf"(?<![a-z])({'|'.join(SEASONS)})(?![a-z])", re.I)
 
 
 class WrittenSeries(NamedTuple):
-    """A (line, cell) and a month number for each value, and whether seasons (DJF) date them."""
+    """A (line, cell), a month number and a day for each value, and what the rows are dated by."""
 
     name: str
     cells: list[tuple[int, str]]
     months: np.ndarray
-    of_seasons: bool
+    days: np.ndarray
+    dated_by: str  # "year", "season" or "date"
 
 
 def series_in(table: Table, day_first: bool | None, century: int | None) -> list[WrittenSeries]:
     """Every series that the table holds."""
     widths = np.array([_width(cells) for cells in table.rows.values()])
     width, dates = mode(widths.tolist()), table.column(table.date_column)
-    header, month_at = _header(table, width), table.date_column
-    if not all(map(WHOLE_YEAR.fullmatch, dates.values())):
-        months = month_numbers(dates, day_first, century)
-    else:
-        januaries = np.array([int(year[:4]) * 12 for year in dates.values()])
-        if (month_at := _month_column(table, header, width)) < 0:
-            return [_series_across(table, header, widths, januaries)]
-        months = np.array([month_of(cell) for cell in table.column(month_at).values()])
-        refuse_any(table.column(month_at), months == 0, "is not a month. Use 1 to 12, or its name.")
-        months += januaries - 1
+    header, month_at, day_at = _header(table, width), table.date_column, -1
+    widest = max(map(len, table.rows.values()))
+    months, days = read_dates(dates, day_first, century)
+    if all(map(WHOLE_YEAR.fullmatch, dates.values())):
+        if (month_at := _month_column(table, header, width)) >= 0:
+            within = np.array([month_of(cell) for cell in table.column(month_at).values()])
+            refuse_any(table.column(month_at), within == 0, "is not a month. Use 1 to 12, or Jan.")
+            months += within - 1
+        elif widest > table.date_column + 12 or sum(map(bool, map(month_of, header))) > 2:
+            return [_series_across(table, header, widths, months)]
+    if month_at >= 0 and (days == 1).all() and len(set(months)) < 0.75 * len(months):
+        day_at, days = _day_column(table, header, month_at) or (day_at, days)
     names = header + [""] * (widths.max() - len(header))
-    chosen = [at for at, name in enumerate(names) if at != month_at and _is_series(name, table, at)]
+    others = [at for at in range(len(names)) if at not in (month_at, day_at)]
+    chosen = [at for at in others if _is_series(names[at], table, at)]
     if header and len(header) in chosen:
         beyond = table.column(len(header))
         problem = "has no heading. If commas are decimal marks, separate columns with semicolons."
@@ -50,7 +55,11 @@ def series_in(table: Table, day_first: bool | None, century: int | None) -> list
     # CPC repeats a heading, as in NINO3 ANOM NINO4 ANOM; the one before tells them apart.
     names = [f"{a} {b}" if b and names.count(b) > 1 else b for a, b in pairwise(["", *names])]
     seasons = all(map(_SEASON.search, table.column(month_at).values()))
-    return [WrittenSeries(names[at], [*table.column(at).items()], months, seasons) for at in chosen]
+    dated_by = "year" if month_at < 0 else "season" if seasons else "date"
+    return [
+        WrittenSeries(names[at], [*table.column(at).items()], months, days, dated_by)
+        for at in chosen
+    ]
 
 
 def _width(cells: list[str]) -> int:
@@ -77,20 +86,35 @@ def _is_series(name: str, table: Table, at: int) -> bool:
         return False
     counts = len(cells) > 2 and all(map(str.isdecimal, cells))
     counts = counts and set(np.diff([float(cell) for cell in cells])) == {1}
-    return (any(map(NUMBER.fullmatch, cells)) and not counts) or bool(
-        ANOMALY_HEADING.fullmatch(name)
-    )
+    has_values = any(map(NUMBER.fullmatch, cells)) and not counts
+    return has_values or bool(ANOMALY_HEADING.fullmatch(name))
 
 
 def _month_column(table: Table, header: list[str], width: int) -> int:
     """The column headed "month", or else one beside the years that holds mostly months, or -1."""
     at = table.date_column
     found = [n for n, name in enumerate(header) if _MONTH_HEADING.fullmatch(name) and n != at]
-    if width <= 12 or len(set(table.column(at).values())) < len(table.rows):
-        for beside in (at + 1, abs(at - 1)):
-            months = [month_of(cell) for cell in table.column(beside).values()]
-            found += [beside] if 2 * months.count(0) < len(months) and len(set(months)) > 1 else []
+    years_repeat = len(set(table.column(at).values())) < len(table.rows)
+    for beside in (at + 1, abs(at - 1)) if 2 < width <= 12 or years_repeat else ():
+        cells = table.column(beside).values()
+        months = [month_of(cell) for cell in cells]
+        # With one row a year, small numbers that vary are values, such as counts of storms.
+        fits = (len(set(months)) > 1) == years_repeat or all(map(str.isalpha, cells))
+        found += [beside] if fits and 2 * months.count(0) < len(months) else []
     return found[0] if found else -1
+
+
+def _day_column(table: Table, header: list[str], month_at: int) -> tuple[int, np.ndarray] | None:
+    """The column headed "day", or else one beside the months that holds days, and those days."""
+    headed = [at for at, name in enumerate(header) if name.lower() in ("day", "dd")]
+    for at in [*headed, month_at + 1, abs(month_at - 1)]:
+        cells = [cell.removesuffix(".0") for cell in table.column(at).values()]
+        days = np.array([int(cell) if _DAY.fullmatch(cell) else 0 for cell in cells])
+        # Numbers that stay low count the pentads or dekads of a month.
+        if at in headed or (days.all() and days.max() > 12):
+            refuse_any(table.column(at), days == 0, "is not a day. Use 1 to 31.")
+            return at, days
+    return None
 
 
 def _series_across(
@@ -102,11 +126,8 @@ def _series_across(
     columns = {month: at for at, name in enumerate(header) if (month := month_of(name))}
     steps = np.diff(list(columns))
     if len(columns) <= 2:
-        if max(map(len, table.rows.values())) < start + 12 or width > start + 13:
-            raise InputError(
-                f"line {lines[0]} has a year, but neither a month nor twelve values. "
-                "An index must be monthly."
-            )
+        if width > start + 13:
+            raise InputError(f"line {lines[0]} has a year, but neither a month nor twelve values.")
         columns = twelve
     elif steps.min() < 0 < steps.max() and (steps % 12 == 1).mean() > 0.5:
         raise InputError("the months must run from January to December, or their year is unclear.")
@@ -123,4 +144,5 @@ def _series_across(
         )
     cells = [cell for at in columns.values() for cell in table.column(at).items()]
     months = np.add.outer(list(columns), januaries - 1).ravel()
-    return WrittenSeries("", cells, months, sum(name.lower() in SEASONS for name in header) > 2)
+    dated_by = "season" if sum(name.lower() in SEASONS for name in header) > 2 else "date"
+    return WrittenSeries("", cells, months, np.ones_like(months), dated_by)

@@ -41,8 +41,8 @@ class Table(NamedTuple):
         return " ".join(filter(None, own[-1])) if own else ""
 
 
-def find_tables(text: str) -> tuple[list[Table], list[float]]:
-    """The file's tables, and the missing-value code that PSL's files give below their rows.
+def find_tables(text: str) -> tuple[list[Table], list[str], list[float]]:
+    """The file's tables, its other lines, and the missing-value code below PSL's tables.
 
     A new table starts where a date comes again after some lines of text.
     """
@@ -67,7 +67,8 @@ def find_tables(text: str) -> tuple[list[Table], list[float]]:
     _check_skipped(skipped, tables[-1], len(example), inside=False)
     footer = " ".join(next(iter(skipped.values()), [])).strip()
     codes = as_numbers([(0, footer)]).tolist() if NUMBER.fullmatch(footer) else []
-    return tables, [code for code in codes if abs(code) > 9]
+    notes = [line for n, line in enumerate(lines, 1) if all(n not in t.rows for t in tables)]
+    return tables, notes, [code for code in codes if abs(code) > 9]
 
 
 def as_numbers(cells: list[tuple[int, str]]) -> np.ndarray:
@@ -94,9 +95,8 @@ def _format_of(lines: list[str]) -> tuple[str | None, int, list[str]]:
     for best, _ in votes.most_common(1):
         return *best, sorted(examples[best], key=len)[len(examples[best]) // 2]
     raise InputError(
-        "no row has both a date and a value. A row needs a date (1997-12), a year and a month, or "
-        "a year and twelve values. If the file is not UTF-8 text, pass `encoding=`; save a "
-        "spreadsheet as CSV, with its dates shown as dates."
+        "no row has both a value and a date, such as 1997, 1997-12 or 1997-12-15. If the file is "
+        "not UTF-8 text, pass `encoding=`; save a spreadsheet as CSV, with dates shown as dates."
     )
 
 
@@ -121,9 +121,12 @@ def _has_value(cells: list[str], at: int) -> bool:
 
 
 def _comes_again(cells: list[str], table: Table) -> bool:
-    rows, stop = list(table.rows.values()), table.date_column + 1
-    stop += len(rows) > 1 and rows[0][:stop] == rows[1][:stop]  # the month follows the year
-    return any(row[:stop] == cells[:stop] for row in rows)
+    """Whether the table has this date, which takes as many cells as tell its rows apart."""
+    for stop in range(table.date_column + 1, table.date_column + 4):  # year, month, day
+        dates = {tuple(row[:stop]) for row in table.rows.values()}
+        if len(dates) == len(table.rows):
+            break
+    return tuple(cells[:stop]) in dates
 
 
 def _check_skipped(lines: dict[int, list[str]], table: Table, width: int, inside: bool) -> None:

@@ -31,6 +31,14 @@ def by_year(cell, gap=-99.9, end="", scale=1):
     )
 
 
+DAYS = pd.date_range("1999-12-20", "2000-03-10")
+DAILY = np.round(np.sin(np.arange(1, DAYS.size + 1)), 2)
+
+
+def by_day(row, days=DAYS):
+    return "".join(row.format(t=t, v=v) + "\n" for t, v in zip(days, DAILY, strict=False))
+
+
 CSV = "date,oni\n" + by_month("{t:%Y-%m-%d},{v}")
 CPC_HEADER = "YEAR " + " ".join(MONTHS).upper() + "\n"
 FILES = {
@@ -131,8 +139,9 @@ def test_pressures_and_heights_are_not_taken_for_dates(read, others):
 
 
 @pytest.mark.parametrize("layout", FILES)
-def test_only_seasons_declare_a_look_ahead(read, layout):
-    assert read(FILES[layout]).attrs.get("look_ahead") == (1 if "seasons" in layout else None)
+def test_seasons_and_the_name_oni_declare_a_look_ahead(read, layout):
+    declared = "seasons" in layout or "oni" in FILES[layout].lower()
+    assert read(FILES[layout]).attrs.get("look_ahead", 0) == declared
 
 
 def test_a_look_ahead_survives_a_netcdf_file(tmp_path):
@@ -172,7 +181,14 @@ def test_nines_among_values_of_their_size_are_values(read):
         (CSV.replace("1999-03-01", "1999-13-01"), "line 16.*no month"),
         (CSV.replace(".", ","), "decimal marks"),
         (by_year(" {}").replace(" -99.9", ""), "line 2 has 11 values"),
-        ("year,oni\n1998,0.5\n1999,0.7\n", "must be monthly"),
+        (by_year(" {}", end=" 0.1 0.2"), "neither a month nor twelve values"),
+        ("year,oni\n1998,0.5\n1998,0.7\n", "line 2 and line 3 both give 1998"),
+        ("1998-02-27,0.5\n1998-02-28,0.7\n1998-02-29,0.1\n", "line 3.*its month lacks"),
+        ("year,month,day,x\n1998,1,1,0.5\n1998,1,32,0.7\n", "line 3: '32' is not a day"),
+        ("01/01/1998,0.5\n02/01/1998,0.7\n03/01/1998,0.1\n", "day_first"),
+        (by_day("{t:%Y-%m-%d} 00:00,{v}\n{t:%Y-%m-%d} 12:00,NA"), "line 1 and line 2.*Clock"),
+        (by_day("{t:%Y %m %d} {v}\n{t:%Y %m %d} 0.5"), "line 1 and line 2.*Clock"),
+        (by_month("{t:%Y %m} 1 {v}\n{t:%Y %m} 2 {v}"), "several series"),
         ("Year," + ",".join(MONTHS[6:] + MONTHS[:6]) + "\n" + by_year(",{}"), "January to Dec"),
         ("year,month,oni\n1998,1,0.5\n,2,0.6\n", "line 3.*not a date"),
         ("200001,-999\n200002,-999\n", "all its values are missing"),
@@ -219,7 +235,9 @@ def test_a_field_or_an_absent_file_is_not_an_index(tmp_path):
     ],
 )
 def test_published_files(data_dir, file, column, first, last):
-    index = read_index(data_dir / "indices" / file, column=column).to_series()
+    index = read_index(data_dir / "indices" / file, column=column)
+    assert index.attrs.get("look_ahead", 0) == file.startswith("oni")
+    index = index.to_series()
     assert [(f"{index.index[i]:%Y-%m}", index.iloc[i]) for i in (0, -1)] == [first, last]
     assert index.notna().all()
 
@@ -246,3 +264,122 @@ def test_titles_and_footers_are_not_reported_as_damaged_rows(tmp_path, caplog, l
     (file := tmp_path / "index.txt").write_text(FILES[layout], encoding="utf-8")
     read_index(file)
     assert ("Left out" in caplog.text) == ("Mean" in FILES[layout])  # "Mean 0.02" could be a row
+
+
+DAILY_FILES = {
+    "columns": by_day("{t.year} {t.month} {t.day} {v}"),
+    "columns backwards": by_day("{t:%d %b %Y} {v}"),
+    "headed": "Month,Day,Year,x\n" + by_day("{t:%m,%d,%Y},{v}"),
+    "other language": "Jahr;Monat;Tag;x\n" + by_day("{t:%Y;%m;%d};{v}"),
+    "repeated header": by_day("{t:%Y,%m,%d},{v}").replace("2000,01,15", "y,m,d,x\n2000,01,15"),
+    "newest first": "".join(by_day("{t:%F},{v}").splitlines(keepends=True)[::-1]),
+}
+for spelling in ("%F", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%d%b%Y", "%B %d, %Y", "%F 12:00"):
+    DAILY_FILES[spelling] = by_day(f"{{t:{spelling}}};{{v}}")
+
+
+@pytest.mark.parametrize("layout", DAILY_FILES)
+def test_every_daily_layout_gives_the_same_series(read, layout):
+    index = read(DAILY_FILES[layout])
+    np.testing.assert_array_equal(index.time, DAYS)
+    np.testing.assert_array_equal(index, DAILY)
+
+
+@given(absent=st.sets(st.integers(1, DAYS.size - 2), max_size=15), leap_day=st.booleans())
+def test_absent_days_are_nan_but_29_february_is_not_added(read, absent, leap_day):
+    leap = DAYS.get_loc("2000-02-29")
+    absent = absent - {leap} if leap_day else absent | {leap}
+    rows = by_day("{t:%F},{v}").splitlines()
+    index = read("\n".join(row for n, row in enumerate(rows) if n not in absent)).to_series()
+    expected = pd.Series(DAILY, DAYS).mask(np.isin(range(DAYS.size), list(absent)))
+    assert index.to_dict().keys() == set(DAYS if leap_day else DAYS.delete(leap))
+    np.testing.assert_array_equal(index, expected[index.index])
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        pd.date_range("1999-12-01", periods=30, freq="7D"),
+        DAYS[DAYS.day.isin([1, 6, 11, 16, 21, 26])],
+        DAYS[DAYS.day.isin([1, 11, 21])],
+        DAYS[DAYS.day.isin([1, 16])],
+        xr.date_range("2001-01-20", periods=60, calendar="360_day"),
+        xr.date_range("1659-01-20", periods=60, calendar="proleptic_gregorian", use_cftime=True),
+    ],
+    ids=["weeks", "pentads", "dekads", "half months", "360 days", "1659"],
+)
+@pytest.mark.parametrize(
+    "row", ["{t.year}-{t.month}-{t.day},{v}", "{t.year} {t.month} {t.day} {v}"]
+)
+def test_other_steps_and_calendars_keep_their_dates(read, days, row):
+    index = read(by_day(row, days))
+    assert list(index.indexes["time"]) == list(days)
+    np.testing.assert_array_equal(index, DAILY[: days.size])
+
+
+def test_one_value_a_year_lies_on_a_yearly_axis(read):
+    index = read("year,storms,oni\n1998,3,0.5\n1999,8,0.1\n2001,5,0.2\n", column="storms")
+    np.testing.assert_array_equal(index.time, pd.date_range("1998", "2001", freq="YS"))
+    np.testing.assert_array_equal(index, [3, 8, np.nan, 5])
+    assert "look_ahead" not in read("year,oni\n1998,0.5\n1999,0.7\n").attrs
+
+
+@pytest.mark.parametrize("row", ["{}-07,0.5", "{} 7 0.5", "{} Jul 0.5"])
+def test_one_month_a_year_lies_on_a_monthly_axis(read, row):
+    index = read("\n".join(map(row.format, (1998, 1999))))
+    np.testing.assert_array_equal(index.time, TIME[6:19])
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])
+@pytest.mark.parametrize("step", ["6h", "D", "5D", "YS"])
+def test_netcdf_keeps_its_dates_and_pads_absent_days(tmp_path, step, calendar):
+    start = "2000-01-01" if step == "YS" else "2000-02-10 12:00"
+    time = xr.date_range(start, periods=36, freq=step, calendar=calendar)
+    whole = xr.DataArray(VALUES, {"time": ("time", time, {"standard_name": "time"})}, name="oni")
+    (whole.dropna("time") if step == "D" else whole).to_netcdf(tmp_path / "index.nc")
+    index = read_index(tmp_path / "index.nc")
+    assert list(map(str, index.indexes["time"])) == list(map(str, time))
+    np.testing.assert_array_equal(index, VALUES)
+    assert index.time.standard_name == "time"
+    assert "look_ahead" not in index.attrs
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "heading", "ahead"),
+    [
+        ("cpc_oni_v5", "", "value", 1),
+        ("RONI", "", "anom", 1),
+        ("monitoring", "Macaroni", "value", 0),
+        ("nino34", "Oceanic Niño Index, from Niño 3.4", "value", 1),
+        ("index", "Values of the ONI", "value", 1),
+        ("index", "Niño 3.4 from ERSST, 3-month running mean", "nino34", 1),
+        ("index", "Niño 3.4, 13-month running mean", "value", 0),
+        ("index", "Niño 3.4, the input to the ONI (a 3-month running mean)", "value", 0),
+        ("index", "Niño 3.4, not a 3-month running mean", "value", 0),
+        ("nino34", "The ONI is the 3-month running mean of these", "value", 0),
+        ("oni", "", "nino34", 0),
+    ],
+)
+def test_look_ahead_follows_the_words_of_a_file(tmp_path, name, title, heading, ahead):
+    table = f"date,{heading}\n" + by_month("{t:%Y-%m},{v}")
+    for text in (f"{title}\n{table}", table + title):
+        (file := tmp_path / f"{name}.csv").write_text(text, encoding="utf-8")
+        assert read_index(file).attrs.get("look_ahead", 0) == ahead
+
+
+def test_an_oni_beside_other_series_lends_them_no_look_ahead(tmp_path):
+    long_name = {"long_name": "Oceanic Nino Index"}
+    series = {"sst": ("time", VALUES), "oni": ("time", VALUES), "x": ("time", VALUES, long_name)}
+    dataset = xr.Dataset(series, {"time": TIME})
+    dataset.to_netcdf(tmp_path / "oni.nc")
+    dataset.to_dataframe().to_csv(tmp_path / "oni.csv")
+    for file, expected in (("oni.nc", [0, 1, 1]), ("oni.csv", [0, 1, 0])):
+        indices = [read_index(tmp_path / file, column=name) for name in series]
+        assert [index.attrs.get("look_ahead", 0) for index in indices] == expected
+
+
+def test_the_published_daily_mjo_index(data_dir):
+    index = read_index(file := data_dir / "indices/rmm.74toRealtime.txt", column=1)
+    values = np.loadtxt(file, usecols=3)
+    np.testing.assert_array_equal(index.time, pd.date_range("1974-06-01", "2022-11-27"))
+    np.testing.assert_array_equal(index, np.where(values > 1e30, np.nan, values))
