@@ -1,11 +1,18 @@
 """Figures from labelled results. Each takes `ax`, and returns its matplotlib figure."""
 
+from nlpca.plot.along_axis import maps_by, sections_by
 from nlpca.plot.animations import animate_maps, animate_trajectory
-from nlpca.plot.comparison import alpha_ranking, compared_curves
-from nlpca.plot.embeddings import embedding, forecast_members, trajectory
-from nlpca.plot.episodes import event_distances, forecast_skill
+from nlpca.plot.classification_errors import error_differences, errors_by_dimension, errors_by_k
+from nlpca.plot.compared_records import alpha_ranking, compared_curves
+from nlpca.plot.embeddings import embedding, event_distances, forecast_members, trajectory
 from nlpca.plot.evidence import held_out_variance, significance, sweep
-from nlpca.plot.forecasts import plume, reliability, skill_by_lead, skill_by_season
+from nlpca.plot.forecast_charts import (
+    forecast_skill,
+    plume,
+    reliability,
+    skill_by_lead,
+    skill_by_season,
+)
 from nlpca.plot.manifolds import curve, surface
 from nlpca.plot.patterns import (
     analogue_maps,
@@ -16,13 +23,11 @@ from nlpca.plot.patterns import (
     event_type_maps,
     maps,
     maps_along,
+    regression_maps,
 )
-from nlpca.plot.regression import regression_maps
-from nlpca.plot.selection import widths
-from nlpca.plot.sequences import maps_by, sections_by
-from nlpca.plot.skill import error_differences, errors_by_dimension, errors_by_k, residual_variance
-from nlpca.plot.spectra import eof_spectrum
+from nlpca.plot.spectra import eof_spectrum, residual_variance
 from nlpca.plot.time_series import series
+from nlpca.plot.width_choice import widths
 
 __all__ = [
     "alpha_ranking",

@@ -1,21 +1,23 @@
 """Moving figures. Save one with `animation.save("name.gif", writer="pillow")`."""
 
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack, cast
 
+import numpy as np
 import xarray as xr
 from matplotlib.animation import FuncAnimation
-from matplotlib.artist import Artist
+from matplotlib.figure import Figure
 
 from nlpca.options import check_count
 from nlpca.plot import canvas
 from nlpca.plot.atlas import draw_groups
 from nlpca.plot.canvas import GREY, PHASES, Where
-from nlpca.plot.embeddings import as_path, one_plane, unbridged
+from nlpca.plot.embeddings import as_path, one_plane
 from nlpca.plot.geography import Cells, as_map
 from nlpca.plot.map_style import MapOptions
 from nlpca.plot.patterns import along_curve
 from nlpca.plot.style import Color, Style
+from nlpca.plot.time_series import unbridged
 
 _FRAME_MS = 150
 
@@ -56,16 +58,16 @@ def animate_maps(
     group = along_curve(along, limit)
     frames = [as_map(each) for each in group.maps]
     first = replace(group, maps=frames[:1], titles=group.titles[:1], unshown=frames[1:])
-    figure, axes = draw_groups([first], ax, **style)
+    figure = draw_groups([first], ax, **style)
+    axes = [figure.axes[0] if ax is None else np.ravel(cast(Any, ax))[0]]
     mesh = next(each for each in reversed(axes[0].collections) if each.colorbar)
     cells = Cells.of(frames[0])
 
-    def show(number: int) -> list[Artist]:
+    def show(number: int) -> None:
         mesh.set_array(cells.values(frames[number]))
         canvas.set_titles(axes, [group.titles[number]], style.get("letters", True))
-        return [mesh]
 
-    return FuncAnimation(figure, show, len(frames), interval=_FRAME_MS)
+    return _animation(figure, show, range(len(frames)), is_ours=ax is None)
 
 
 def animate_trajectory(
@@ -112,27 +114,28 @@ def animate_trajectory(
     check_count("last", last)
     check_count("tail", tail, least=0)
     points, phases, names, steps = as_path(scores, phase)
-    figure, axes = one_plane(scores, ax)
-    view = axes[0]
+    view = one_plane(scores, ax)
     colours = [PHASES.get(value, ("", GREY))[1] for value in phases]
     view.scatter(*points.T, c=colours, s=12, alpha=0.3, lw=0)
     for value, (name, colour) in canvas.phase_styles(phase).items():
         if value in phases:
             view.plot([], [], "o", color=colour, label=name)
     (path,) = view.plot([], [], ".-", color=style.colour("k"), lw=1, ms=4, label=style.name(""))
-    canvas.add_legend(axes)
+    figure = canvas.finish([view])
     (head,) = view.plot([], [], "o", mec="k", ms=10)
 
-    def show(number: int) -> list[Artist]:
+    def show(number: int) -> None:
         behind = slice(max(number - tail, 0), number + 1)
         path.set_data(*unbridged(points[behind], steps[behind]).T)
         head.set(data=points[number][:, None], mfc=colours[number])
-        canvas.set_titles(axes, [names[number]])
-        return [path, head]
+        canvas.set_titles([view], [names[number]])
 
-    frames = range(len(points))[-last:]
+    return _animation(figure, show, range(len(points))[-last:], is_ours=ax is None)
+
+
+def _animation(figure: Figure, show: Any, frames: range, *, is_ours: bool) -> FuncAnimation:
     show(frames[0])
-    if ax is None:
+    if is_ours:
         # Laid out once, the frames draw faster and do not jitter.
         figure.draw_without_rendering()
         figure.set_layout_engine("none")

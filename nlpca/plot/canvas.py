@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -13,8 +14,7 @@ from nlpca.conventions.basis import SHARES
 from nlpca.conventions.provenance import phases_of
 from nlpca.conventions.units import parse_unit
 from nlpca.errors import InputError
-from nlpca.plot.page import PAGE_WIDTH, Page, font_size, new_page, page_scale, size_ticks
-from nlpca.plot.style import Letters, lettered, plain
+from nlpca.plot.style import PAGE_WIDTH, Letters, font_size, lettered, page_scale, plain, size_ticks
 
 Where = Axes | Sequence[Axes] | np.ndarray | None
 Labelled = xr.DataArray | xr.Dataset
@@ -24,6 +24,27 @@ RED, BLUE, GREEN, YELLOW = "#D55E00", "#0072B2", "#009E73", "#E6C229"
 PINK, SKY, GREY = "#CC79A7", "#56B4E9", "#777777"
 PHASES = {1: ("El Niño", RED), 0: ("neutral", YELLOW), -1: ("La Niña", BLUE)}
 _SIMULATED = "simulated data"
+_NOTE: dict[str, Any] = {"ha": "right", "va": "bottom", "size": "small", "style": "italic"}
+_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
+
+
+class Page(Figure):
+    """A figure whose PDFs embed TrueType fonts, since journals refuse matplotlib's Type 3."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+        """Save as `matplotlib.figure.Figure.savefig` does. The rcParams stay as they are."""
+        # A PdfPages embeds its fonts when it is closed, by the rcParams of that moment.
+        is_one_of_many = hasattr(fname, "get_pagecount")
+        with plt.rc_context({} if is_one_of_many else _TRUETYPE):
+            super().savefig(fname, **options)
+
+
+def new_page(width: float, height: float, sources: Iterable[Labelled | None]) -> Figure:
+    """A figure of pyplot's, of this size in inches, with a footnote if a source is simulated."""
+    figure = plt.figure(figsize=(width, height), layout="constrained", FigureClass=Page)
+    if _is_simulated(sources):
+        figure.supxlabel(_SIMULATED, x=0.99, **_NOTE)
+    return figure
 
 
 def panels(
@@ -34,54 +55,47 @@ def panels(
     height: float = 3.2,
     width: float = PAGE_WIDTH,
     in_3d: Sequence[int] = (),
-) -> tuple[Figure, list[Any]]:
-    """The given axes, or a new figure with rows of this height; marked if a source is simulated."""
+) -> list[Any]:
+    """The given axes, or new ones in rows of this height; marked if a source is simulated."""
     if ax is not None:
-        figure, axes = borrowed(ax, count, sources)
-        for number, each in enumerate(axes):
-            if (each.name == "3d") != (number in in_3d):
-                verb = "needs" if number in in_3d else "cannot have"
-                raise InputError(f"Panel {number + 1} of this figure {verb} projection='3d'.")
-        return figure, axes
+        return _borrowed(ax, count, sources, in_3d)
     columns = columns or count
     rows = -(-count // columns)
     across, up = page_scale()
-    figure = new_page(across * width, up * rows * height, "constrained")
+    figure = new_page(across * width, up * rows * height, sources)
     if in_3d:
         # The layout does not make room for the label of a vertical axis in 3-D.
         figure.set_layout_engine("constrained", rect=(0, 0, 0.975, 1))
-    grid = figure.add_gridspec(rows, columns)
-    kinds = ["3d" if number in in_3d else None for number in range(count)]
-    axes = [figure.add_subplot(grid[n], projection=kind) for n, kind in enumerate(kinds)]
-    for each in axes:
-        size_ticks(each)
-        each.locator_params(nbins=3 if each.name == "3d" else 5)
-    mark_simulated(figure, sources)
-    return figure, axes
+    for n in range(count):
+        view = figure.add_subplot(rows, columns, n + 1, projection="3d" if n in in_3d else None)
+        size_ticks(view)
+        view.locator_params(nbins=3 if n in in_3d else 5)
+    return figure.axes
 
 
-def borrowed(ax: Any, count: int, sources: Iterable[Labelled | None]) -> tuple[Figure, list[Any]]:
-    """The caller's axes as a list, and their figure."""
+def _borrowed(
+    ax: Any, count: int, sources: Sequence[Labelled | None], in_3d: Sequence[int]
+) -> list[Any]:
     axes = list(np.ravel(ax))
     if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
         raise InputError(
             f"This figure has {count} panel(s), but `ax` holds {len(axes)} item(s). Pass "
             f"{count} matplotlib axes, or leave `ax` out."
         )
-    if is_simulated(sources):
-        # The rest of the caller's figure may show observations, so only these axes are marked.
-        for each in axes:
-            each.annotate(
-                _SIMULATED,
-                (0.99, 0.02),
-                xycoords="axes fraction",
-                ha="right",
-                va="bottom",
-                size="small",
-                style="italic",
-                bbox={"color": "white", "alpha": 0.8, "pad": 1},
-            )
-    return axes[0].figure.figure, axes
+    for number, each in enumerate(axes):
+        if (each.name == "3d") != (number in in_3d):
+            verb = "needs" if number in in_3d else "cannot have"
+            raise InputError(f"Panel {number + 1} of this figure {verb} projection='3d'.")
+        if _is_simulated(sources):
+            # The rest of the caller's figure may show observations, so only these axes are marked.
+            ground = {"color": "white", "alpha": 0.8, "pad": 1}
+            each.annotate(_SIMULATED, (0.99, 0.03), xycoords="axes fraction", bbox=ground, **_NOTE)
+    return axes
+
+
+def figure_of(axes: Sequence[Axes]) -> Figure:
+    """The whole figure, also of axes in a subfigure."""
+    return axes[0].figure.figure
 
 
 def count_of(ax: Any) -> int:
@@ -89,15 +103,8 @@ def count_of(ax: Any) -> int:
     return 0 if ax is None else int(np.size(ax))
 
 
-def is_simulated(sources: Iterable[Labelled | None]) -> bool:
-    """Whether any of these results comes from simulated data."""
+def _is_simulated(sources: Iterable[Labelled | None]) -> bool:
     return any(getattr(each, "attrs", {}).get("source") == "simulated" for each in sources)
-
-
-def mark_simulated(figure: Figure, sources: Iterable[Labelled | None]) -> None:
-    """Put a notice at the foot of a figure, if any of its sources is simulated."""
-    if is_simulated(sources):
-        figure.supxlabel(_SIMULATED, x=0.99, ha="right", size="small", style="italic")
 
 
 def phase_styles(data: object) -> dict[int, tuple[str, str]]:
@@ -129,36 +136,41 @@ def set_titles(
         ax.set_title(text, loc="left", size=font_size("axes.titlesize"), y=1, pad=4)
 
 
-def add_legend(axes: Sequence[Axes]) -> None:
-    """One legend for all panels: above a figure of ours, or else inside the first axes."""
-    figure, size = axes[0].figure, font_size()
+def finish(
+    axes: Sequence[Any],
+    titles: Sequence[str] = (),
+    letters: Letters = True,
+    *,
+    of: str | None = None,
+) -> Figure:
+    """The axes' figure, with any titles as in `set_titles`, and one legend for all panels.
+
+    The legend goes above a figure of ours, or else inside the first axes.
+    """
+    if titles:
+        set_titles(axes, titles, letters, of=of)
+    figure = figure_of(axes)
     is_ours = isinstance(figure, Page) and figure.get_constrained_layout()
     entries = {
         label: handle
         for each in (figure.axes if is_ours else axes)
         for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
-    if not entries:
-        return
-    handles, labels = list(entries.values()), list(entries)
-    if not is_ours:
-        axes[0].legend(handles, labels, fontsize=size)
-        return
-    figure.legends.clear()  # that of a result drawn before
-    columns = _legend_columns(labels, 72 * figure.bbox.width / figure.dpi / size)
-    figure.legend(
-        handles, labels, loc="outside upper center", ncols=columns, fontsize=size, frameon=False
-    )
+    if entries and is_ours:
+        _legend_above(figure, list(entries.values()), list(entries))
+    elif entries:
+        axes[0].legend(entries.values(), entries, fontsize=font_size())
+    return figure
 
 
-def _legend_columns(labels: list[str], room: float) -> int:
-    """The columns of the legend with the fewest rows that fits a width, given in font sizes."""
-    lengths = np.array([len(label) for label in labels])
-    for rows in range(1, len(labels)):
-        columns = np.array_split(lengths, -(-len(labels) // rows))
-        if sum(4.8 + 0.55 * column.max() for column in columns) <= room:
-            return len(columns)
-    return 1
+def _legend_above(figure: Figure, handles: list[Any], labels: list[str]) -> None:
+    """The legend with the fewest rows that fits across the page. It replaces any earlier one."""
+    style: dict[str, Any] = {"fontsize": font_size(), "frameon": False}
+    for columns in dict.fromkeys(-(-len(labels) // rows) for rows in range(1, len(labels) + 1)):
+        figure.legends.clear()
+        legend = figure.legend(handles, labels, loc="outside upper center", ncols=columns, **style)
+        if legend.get_window_extent().width <= figure.bbox.width:
+            break
 
 
 def named_rows(ax: Axes, names: Sequence[str]) -> np.ndarray:
@@ -204,6 +216,5 @@ def require(result: Any, names: Sequence[str], origin: str) -> None:
 def as_points(scores: xr.DataArray) -> np.ndarray:
     """(sample, mode) values of labelled scores, whatever their sample dimensions."""
     require(scores, ["mode"], "a model's scores() or transform()")
-    if "mode" not in scores.dims:
-        scores = scores.expand_dims("mode")
+    scores = scores if "mode" in scores.dims else scores.expand_dims("mode")
     return scores.transpose(..., "mode").values.reshape(-1, scores.sizes["mode"])

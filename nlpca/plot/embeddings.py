@@ -1,4 +1,4 @@
-"""Months as points in an embedding."""
+"""Months as points in an embedding, and the distances between events in it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,14 +13,13 @@ from nlpca.plot import canvas
 from nlpca.plot.callouts import Callouts
 from nlpca.plot.canvas import GREEN, GREY, PHASES, PINK, Where
 from nlpca.plot.manifolds import name_axes
-from nlpca.plot.page import PAGE_WIDTH
-from nlpca.plot.style import Color, Letters, Style
-from nlpca.plot.time_series import sample_dim
+from nlpca.plot.style import Color, Letters, Style, plain, size_ticks
+from nlpca.plot.time_series import sample_dim, unbridged
 from nlpca.statistics.verification import as_forecast, observed_at
 from nlpca.times.calendar import is_dates, month_number, time_steps, valid_time
 from nlpca.times.months import match_months, month_name, monthly_scores
 
-_MOST_NAMES = 12
+_MOST_NAMES, _MOST_ROW_NAMES = 12, 50  # beside points, and along a heat map
 _DOTS: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0}
 
 
@@ -76,20 +75,15 @@ def embedding(
     clouds = [_leading(each) for each in methods.values()]
     flat = min(c.shape[1] for c in clouds) == 2 or canvas.count_of(ax) == len(clouds)
     views = [(n, size) for n in range(len(clouds)) for size in ((2,) if flat else (2, 3))]
-    figure, axes = canvas.panels(
-        ax,
-        len(views),
-        *methods.values(),
-        columns=min(len(views), 2),
-        height=4.4 if len(views) == 1 else 3.6,
-        width=5.2 if len(views) == 1 else PAGE_WIDTH,
-        in_3d=[n for n, (_, size) in enumerate(views) if size == 3],
-    )
+    if len(views) == 1:
+        axes = canvas.panels(ax, 1, *methods.values(), height=4.4, width=5.2)
+    else:
+        in_3d = [n for n, (_, size) in enumerate(views) if size == 3]
+        axes = canvas.panels(ax, len(views), *methods.values(), columns=2, height=3.6, in_3d=in_3d)
     for view, (number, size) in zip(axes, views, strict=True):
         own, points = list(methods.values())[number], clouds[number][:, :size]
         if phase is None:
-            dots = {"color": style.colour(GREY), "label": style.name(""), **_DOTS}
-            view.plot(*points.T, **dots)
+            view.plot(*points.T, color=style.colour(GREY), label=style.name(""), **_DOTS)
         else:
             _by_phase(view, points, _phases(own, phase), phase)
         name_axes(view, canvas.mode_names(own, "Mode")[:size])
@@ -97,9 +91,7 @@ def embedding(
             names, peaks = _strong_events(own, events, strong)
             view.plot(*peaks[:, :size].T, "o", mfc="none", mec="k", mew=0.8, ms=5.5, zorder=4)
             Callouts(view, names, peaks[:, :size], points)
-    canvas.set_titles(axes, [str(list(methods)[number]) for number, _ in views], letters)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, [str(list(methods)[number]) for number, _ in views], letters)
 
 
 def trajectory(
@@ -142,8 +134,8 @@ def trajectory(
     style = Style(color, label)
     check_count("last", last)
     points, phases, names, steps = as_path(scores, phase)
-    figure, axes = one_plane(scores, ax)
-    view, recent = axes[0], np.arange(len(points))[-last:]
+    view = one_plane(scores, ax)
+    recent = np.arange(len(points))[-last:]
     _by_phase(view, points, phases, phase, alpha=0.25)
     path, colour = unbridged(points[recent], steps[recent]), style.colour("k")
     view.plot(*path.T, color=colour, lw=1, zorder=2, label=style.name(""))
@@ -151,9 +143,7 @@ def trajectory(
     view.plot(*points[-1], "*", color=colour, mfc="w", ms=13, zorder=4, label=style.part("latest"))
     named = np.unique(np.linspace(recent[0], recent[-1], 6).round().astype(int))[::-1]
     Callouts(view, names[named].tolist(), points[named], points[recent])
-    canvas.set_titles(axes, [f"{names[recent[0]]} to {names[-1]}"], of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish([view], [f"{names[recent[0]]} to {names[-1]}"], of=label)
 
 
 def forecast_members(
@@ -201,33 +191,74 @@ def forecast_members(
     observed = observed_at(forecast, history).transpose("lead", "mode").values[:, :2]
     past, paths = _leading(history)[:, :2], forecast.values[..., :2]
     mean = forecast.mean("member").values[:, :2]
-    figure, axes = one_plane(history, ax, forecast_scores)
-    view = axes[0]
+    view = one_plane(history, ax, forecast_scores)
     view.plot(*past.T, ".", color="0.75", ms=4, mew=0, label="history")
-    lines = view.plot(
-        *paths.T, color=style.colour(PINK), lw=0.7, alpha=0.6, marker="o", ms=3, markevery=[-1]
-    )
+    lines = view.plot(*paths.T, "o-", c=style.colour(PINK), lw=0.7, alpha=0.6, ms=3, markevery=[-1])
     lines[0].set_label(style.part("members"))
-    view.plot(
-        *mean.T, "o-", color=style.colour("k"), lw=1.8, ms=3.5, label=style.part("ensemble mean")
-    )
+    view.plot(*mean.T, "o-", c=style.colour("k"), lw=1.8, ms=3.5, label=style.part("ensemble mean"))
     if np.isfinite(observed).any():
         view.plot(*observed.T, "s-", color=GREEN, lw=1.8, ms=3.5, label="observed")
     months, ends = month_number(valid_time(forecast)), np.flatnonzero(np.isfinite(mean[:, 0]))
     ends = np.unique(np.r_[ends[:1], ends[-1:]])
     Callouts(view, [month_name(months[n]) for n in ends], mean[ends], np.vstack([mean, observed]))
-    canvas.set_titles(
-        axes, [f"Forecast for {month_name(months[0])} to {month_name(months[-1])}"], of=label
-    )
-    canvas.add_legend(axes)
-    return figure
+    title = f"Forecast for {month_name(months[0])} to {month_name(months[-1])}"
+    return canvas.finish([view], [title], of=label)
 
 
-def one_plane(scores: xr.DataArray, ax: Where, *others: xr.DataArray) -> tuple[Figure, list[Any]]:
+def event_distances(distances: xr.DataArray, *, ax: Where = None) -> Figure:
+    """Draw how unlike each pair of events is, as a heat map.
+
+    Positive events come first, and the events of each phase are in order of time.
+
+    Parameters
+    ----------
+    distances : xarray.DataArray
+        (event, other), from `nlpca.event_distances`.
+    ax : matplotlib axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=20))
+    >>> scores = nlpca.EOF(n_modes=3).fit(anom).scores()
+    >>> events = nlpca.enso_events(nlpca.oni(anom))
+    >>> nlpca.plot.event_distances(nlpca.event_distances(scores, events)).axes[0].get_title("left")
+    'El Niño events, then La Niña events'
+    """
+    canvas.require(distances, ["event", "other", "phase"], "event_distances(scores, events)")
+    order = np.argsort(-distances["phase"].values, kind="stable")
+    table = distances.transpose("event", "other").isel(event=order, other=order)
+    side = float(np.clip(2.2 + 0.13 * len(order), 4, 8))
+    (view,) = canvas.panels(ax, 1, distances, height=side, width=side + 0.8)
+    phases = table["phase"].values
+    image = view.imshow(table.values, cmap="viridis", vmin=0, aspect="auto", interpolation="none")
+    rows = np.arange(0, len(order), -(-len(order) // _MOST_ROW_NAMES))
+    names = [plain(name) for name in table["event"].values[rows]]
+    view.set_xticks(rows, names, rotation=90)
+    view.set_yticks(rows, names)
+    for labels in (view.get_xticklabels(), view.get_yticklabels()):
+        for label, phase in zip(labels, phases[rows], strict=True):
+            label.set_color(PHASES[phase][1])
+    for border in np.flatnonzero(np.diff(phases)) + 0.5:
+        view.axhline(border, color="w")
+        view.axvline(border, color="w")
+    key = view.figure.colorbar(image, ax=view, label="Distance in the embedding", aspect=30)
+    size_ticks(key.ax)
+    kinds = [canvas.phase_styles(distances)[phase][0] for phase in dict.fromkeys(phases)]
+    title = " events, then ".join(kinds) + " events"
+    return canvas.finish([view], [title[0].upper() + title[1:]])
+
+
+def one_plane(scores: xr.DataArray, ax: Where, *others: xr.DataArray) -> Any:
     """One panel for the first two modes."""
-    figure, axes = canvas.panels(ax, 1, scores, *others, height=4.6, width=5.6)
-    name_axes(axes[0], canvas.mode_names(scores, "Mode")[:2])
-    return figure, axes
+    (view,) = canvas.panels(ax, 1, scores, *others, height=4.6, width=5.6)
+    name_axes(view, canvas.mode_names(scores, "Mode")[:2])
+    return view
 
 
 def as_path(
@@ -243,17 +274,8 @@ def as_path(
     return _leading(scores)[:, :2], _phases(scores, phase), np.array(names), steps
 
 
-def unbridged(points: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Points of a line that breaks where times are missing."""
-    return np.insert(points, np.flatnonzero(np.diff(steps) > 1) + 1, np.nan, axis=0)
-
-
 def _by_phase(
-    view: Any,
-    points: np.ndarray,
-    phases: np.ndarray,
-    origin: object,
-    **style: Any,
+    view: Any, points: np.ndarray, phases: np.ndarray, origin: object, **style: Any
 ) -> None:
     style = _DOTS | style
     for value, (name, colour) in canvas.phase_styles(origin).items():

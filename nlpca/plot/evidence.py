@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import RED, Where, require
-from nlpca.plot.page import PAGE_WIDTH
-from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.plot.style import PAGE_WIDTH, Color, Letters, Style, plain
 
 
 def significance(
@@ -60,7 +59,7 @@ def significance(
             "n_surrogates of 19 or more, and a width above the number of bottleneck units."
         )
     count = test.sizes["mode"]
-    figure, axes = canvas.panels(
+    axes = canvas.panels(
         ax, count, test, columns=min(count, 2), width=4.6 if count == 1 else PAGE_WIDTH
     )
     titles = []
@@ -80,9 +79,7 @@ def significance(
         later = {"one_episode": f" without {row['influential'].item()}", "trend": " once detrended"}
         verdict = row["verdict"].item() + later.get(row["failed_test"].item(), "")
         titles.append(f"Mode {number}: {verdict}, p = {float(row['p_value']):.2g}")
-    canvas.set_titles(axes, titles, letters, of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, titles, letters, of=label)
 
 
 def held_out_variance(
@@ -114,8 +111,8 @@ def held_out_variance(
     """
     style = Style(color, label)
     require(result, ["nlpca_by_fold", "pca_by_fold"], "held_out_variance(model, anom)")
-    figure, axes = canvas.panels(ax, 1, result, width=5)
-    view, count = axes[0], result.sizes["fold"]
+    (view,) = canvas.panels(ax, 1, result, width=5)
+    count = result.sizes["fold"]
     x = np.append(np.arange(1, count + 1), count + 1.5)
     shares = {n: 100 * np.append(result[f"{n}_by_fold"], result[n]) for n in ("pca", "nlpca")}
     view.vlines(x, shares["pca"], shares["nlpca"], color="0.7", zorder=1)
@@ -126,9 +123,7 @@ def held_out_variance(
     view.set_xticks([*x[:-1][ticks], x[-1]], [*map(str, range(1, count + 1)[ticks]), "all"])
     view.set(xlabel="Run of years held out, in order of time", ylabel="Variance explained (%)")
     title = f"On unseen years: NLPCA {float(result['nlpca']):.1%}, PCA {float(result['pca']):.1%}"
-    canvas.set_titles(axes, [title], of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish([view], [title], of=label)
 
 
 def sweep(
@@ -179,8 +174,8 @@ def sweep(
     labels = [textwrap.fill(str(run), 40) for run in values]
     lines = max(run.count("\n") + 1 for run in labels)
     source = xr.Dataset(attrs={"source": "simulated"}) if simulated else None
-    figure, axes = canvas.panels(ax, 1, source, height=1.4 + len(labels) * (0.1 + 0.15 * lines))
-    view, rows = axes[0], canvas.named_rows(axes[0], labels)
+    (view,) = canvas.panels(ax, 1, source, height=1.4 + len(labels) * (0.1 + 0.15 * lines))
+    rows = canvas.named_rows(view, labels)
     x = np.array(list(values.values()), float)
     view.plot(x, rows, "o", color=style.colour(RED), zorder=3, label=style.name("run"))
     if isinstance(baseline, Mapping):
@@ -190,5 +185,4 @@ def sweep(
         view.axvline(baseline, color="k", ls="--", lw=1, label=plain(baseline_label))
     view.set_xlabel(plain(metric))
     view.grid(axis="y", color="0.9")
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish([view])

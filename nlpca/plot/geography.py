@@ -1,18 +1,20 @@
 """One map on one axes, plain or cartopy's."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from matplotlib.collections import Collection
 from matplotlib.colors import Colormap, ListedColormap, Normalize
-from matplotlib.ticker import FixedLocator, FuncFormatter
+from matplotlib.ticker import Locator
 
+from nlpca.conventions.areas import unit_vectors
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, east_of, map_dims, western_edge
 from nlpca.plot.coastlines import coastlines
-from nlpca.plot.page import font_size, size_ticks
+from nlpca.plot.style import font_size, size_ticks
 
 LAND = "#A6A6A6"
 _TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 180)
@@ -50,19 +52,14 @@ class Cells:
         west, east, south, north = (f(x) for x in (self.lon, self.lat) for f in (min, max))
         return west - margin, east + margin, max(south - margin, -90), min(north + margin, 90)
 
-    @property
-    def shape(self) -> float:
-        """Height over width, with true proportions at the middle latitude, within reason."""
-        west, east, south, north = self.extent
-        narrowing = max(np.cos(np.radians((south + north) / 2)), 0.5)
-        return float(np.clip((north - south) / (east - west) / narrowing, 0.18, 1.3))
-
     def shape_in(self, crs: Any) -> float:
-        """Height over width in one of cartopy's projections, or without one if `crs` is None."""
-        if crs is None:
-            return self.shape
-        left, right, bottom, top = self.extent_in(crs)
-        return float(np.clip((top - bottom) / (right - left), 0.1, 1.3))
+        """Height over width in one of cartopy's projections, within reason.
+
+        Without one, the proportions are true at the middle latitude.
+        """
+        left, right, bottom, top = self.extent if crs is None else self.extent_in(crs)
+        narrowing = max(np.cos(np.radians((bottom + top) / 2)), 0.5) if crs is None else 1
+        return float(np.clip((top - bottom) / (right - left) / narrowing, 0.18, 1.3))
 
     def extent_in(self, crs: Any) -> tuple[float, float, float, float]:
         """Left, right, bottom and top of what a projection can show of the map."""
@@ -97,49 +94,49 @@ def as_map(field: xr.DataArray) -> xr.DataArray:
 def draw_map(
     ax: Any, cells: Cells, field: xr.DataArray, norm: Normalize, colours: Colormap
 ) -> Collection:
-    """Colour the cells, grey where the field has no value, and label the degrees."""
+    """Colour the cells, grey where the field has no value."""
     style: dict[str, Any] = {"norm": norm, "cmap": colours.with_extremes(bad=LAND)}
-    west, east, south, north = cells.extent
-    # In units of the labels' font size.
-    width, height = 72 * ax.bbox.size / ax.figure.dpi
-    width, height = width / font_size("xtick.labelsize"), height / font_size("ytick.labelsize")
-    if hasattr(ax, "coastlines"):
+    values = cells.values(field)
+    if hasattr(ax, "projection"):
         from cartopy.crs import PlateCarree
 
         # Cartopy hides the cells that cross its seam as missing values, so those cannot be grey.
         style |= {"transform": PlateCarree(), "cmap": colours}
         if cells.source.ndim == 2:
-            land = np.ma.masked_where(~np.ma.getmaskarray(cells.values(field)), cells.source)
-            grey = ListedColormap([LAND])
-            ax.pcolormesh(
-                cells.lon, cells.lat, land, cmap=grey, transform=PlateCarree(), rasterized=True
-            )
+            land = np.ma.masked_where(~np.ma.getmaskarray(values), cells.source)
+            grey: dict[str, Any] = {"cmap": ListedColormap([LAND]), "transform": PlateCarree()}
+            ax.pcolormesh(cells.lon, cells.lat, land, rasterized=True, **grey)
+    if cells.source.ndim == 1:
+        dots = {"ec": "k", "lw": 0.3, "plotnonfinite": True}
+        return ax.scatter(cells.lon, cells.lat, c=values, **dots, **style)
+    # As an image the cells leave no seams in a PDF, and the file stays small.
+    return ax.pcolormesh(cells.lon, cells.lat, values, rasterized=True, **style)
+
+
+def draw_frame(ax: Any, cells: Cells, *, lons: bool = True, lats: bool = True) -> None:
+    """Show the cells' box, with its degrees along the bottom and the left if they are wanted."""
+    west, east, south, north = cells.extent
+    if hasattr(ax, "projection"):
         left, right, bottom, top = cells.extent_in(ax.projection)
         ax.set(xlim=(left, right), ylim=(bottom, top))
+        meridians = _ticks(west, east, 0.35 * ax.xaxis.get_tick_space())
         ax.gridlines(
-            draw_labels=_labelled_sides(ax),
+            draw_labels={"bottom": "x" if lons else False, "left": "y" if lats else False},
             rotate_labels=False,
             x_inline=False,
             y_inline=False,
-            xlocs=np.unique((_ticks(west, east, width / 10) + 180) % 360 - 180),
+            xlocs=np.unique((meridians + 180) % 360 - 180),
             linewidth=0.3,
             xlabel_style={"size": font_size("xtick.labelsize")},
             ylabel_style={"size": font_size("ytick.labelsize")},
         )
     else:
-        size_ticks(ax, length=2.5, pad=2)
+        size_ticks(ax)
+        ax.tick_params(length=2.5, pad=2)
         ax.set(xlim=(west, east), ylim=(south, north))
-        # Unlike set_xticks, a locator makes no ticks on a side that is hidden.
-        ax.xaxis.set_major_locator(FixedLocator(_ticks(west, east, width / 5).tolist()))
-        ax.yaxis.set_major_locator(FixedLocator(_ticks(south, north, height / 2.1).tolist()))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _degrees(x, "E", "W")))
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _degrees(y, "N", "S")))
-    if cells.source.ndim == 1:
-        return ax.scatter(
-            cells.lon, cells.lat, c=cells.values(field), ec="k", lw=0.3, plotnonfinite=True, **style
-        )
-    # As an image the cells leave no seams in a PDF, and the file stays small.
-    return ax.pcolormesh(cells.lon, cells.lat, cells.values(field), rasterized=True, **style)
+        for axis, signs, wanted in ((ax.xaxis, "EW", lons), (ax.yaxis, "NS", lats)):
+            axis.set_visible(wanted)
+            axis.set(major_locator=_RoundDegrees(), major_formatter=partial(_degrees, *signs))
 
 
 def draw_coastlines(ax: Any, cells: Cells) -> None:
@@ -179,13 +176,6 @@ def _projected(crs: Any, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(points), points, np.nan)
 
 
-def _labelled_sides(ax: Any) -> dict[str, str]:
-    """Cartopy's labels go only where the page has left room for those of plain axes."""
-    axes = {"left": ax.yaxis, "bottom": ax.xaxis}
-    shown = {side: x for side, x in axes.items() if x.get_major_ticks(1)[0].label1.get_visible()}
-    return {side: axis.axis_name for side, axis in shown.items()}
-
-
 def _edges(centres: np.ndarray) -> np.ndarray:
     if len(centres) == 1:
         return centres + np.array([-0.5, 0.5])
@@ -210,17 +200,23 @@ def _raster(
     inside = filled[placed] if filled[placed].sum() > 9 else slice(None)
     spans = (east_of(lon[inside], western_edge(lon[inside])), 2 * side), (lat[inside], side)
     columns, rows = (np.linspace(x.min(), x.max(), n) for x, n in spans)
-    tree = KDTree(_on_sphere(lon, lat))
-    distance, nearest = tree.query(_on_sphere(*np.meshgrid(columns, rows)))
+    tree = KDTree(unit_vectors(lat, lon))
+    distance, nearest = tree.query(unit_vectors(*np.meshgrid(rows, columns, indexing="ij")))
     shown, back = np.unique(nearest, return_inverse=True)
     reach = 0.75 * tree.query(tree.data[shown], k=[min(9, len(placed))])[0][:, 0]
     source = np.where(distance <= reach[back].reshape(distance.shape), placed[nearest], -1)
     return _edges(columns), _edges(rows).clip(-90, 90), source
 
 
-def _on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    lon, lat = np.radians(lon), np.radians(lat)
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
+class _RoundDegrees(Locator):
+    """As many ticks as the axis has room for, once the page is laid out."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        # Matplotlib counts on labels of three letters, and longitudes have five.
+        room = (axis.get_tick_space() + 1) * (0.6 if axis.axis_name == "x" else 1)
+        low, high = sorted(axis.get_view_interval())
+        return _ticks(low, high, room)
 
 
 def _ticks(low: float, high: float, room: float) -> np.ndarray:
@@ -228,7 +224,7 @@ def _ticks(low: float, high: float, room: float) -> np.ndarray:
     return step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
 
 
-def _degrees(angle: float, positive: str, negative: str) -> str:
+def _degrees(positive: str, negative: str, angle: float, _position: int | None) -> str:
     angle = round((angle + 180) % 360 - 180, 4)
     side = "" if abs(angle) in (0, 180) else positive if angle > 0 else negative
     return f"{abs(angle):g}°{side}"

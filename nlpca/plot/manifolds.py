@@ -1,11 +1,11 @@
 """A fitted curve or surface over the scatter of the PCs."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
@@ -15,7 +15,6 @@ from nlpca.errors import InputError
 from nlpca.options import check_choice
 from nlpca.plot import canvas
 from nlpca.plot.canvas import GREY, RED, Where, require
-from nlpca.plot.page import PAGE_WIDTH
 from nlpca.plot.style import Color, Letters, Style, plain
 
 _PLANES = [[0, 1], [1, 2], [0, 2], [0, 1, 2]]
@@ -80,22 +79,18 @@ def curve(
     line = fitted["curve"] if isinstance(fitted, xr.Dataset) else fitted
     require(line, ["score", "pc"], "NLPCA.curve() or bootstrap(model)")
     points = line.transpose("score", "pc").values
-    figure, views = _scatter(pcs, fitted, letters, ax, flat=planes == 1)
+    axes = _scatter(pcs, fitted, ax, flat=planes == 1)
     colour, lengthwise = style.colour(RED), np.ptp(points[:, :3], axis=0).argmax()
-    for view, plane in views:
+    for view, plane in zip(axes, _PLANES, strict=False):
         # Seen from its end, the band overlaps itself and is a shapeless block.
         if band is not None and len(plane) == 2 and lengthwise in plane:
             name = style.part(f"{fitted.attrs['level']:.0%} bootstrap band")
             outline = _swept(*band[..., plane])
-            # `add_patch` would find the same limits, by going through each segment in turn.
-            view.add_artist(PathPatch(outline, fc=colour, alpha=0.3, lw=0, zorder=0, label=name))
-            view.update_datalim(band[..., plane].reshape(-1, 2))
-            view.autoscale_view()
+            view.add_patch(PathPatch(outline, fc=colour, alpha=0.3, lw=0, zorder=0, label=name))
         view.plot(*points[:, plane].T, color=colour, lw=2, zorder=3, label=style.name("NLPCA"))
         if np.ptp(points[:, plane], axis=0).max() < 0.01 * np.ptp(points, axis=0).max():
             view.plot(*points[:1, plane].T, "o", color=colour, zorder=3)  # a line seen end-on
-    canvas.add_legend([view for view, _ in views])
-    return figure
+    return canvas.finish(axes, [""] * len(axes), letters)
 
 
 def surface(
@@ -145,19 +140,12 @@ def surface(
     mesh = fitted.transpose("score_1", "score_2", "pc").values
     if scores is not None:
         mesh = np.where(_spanned(fitted, scores)[..., None], mesh, np.nan)
-    lines = [*mesh[::2], *mesh.swapaxes(0, 1)[::2]]
-    figure, views = _scatter(pcs, fitted, letters, ax)
-    name = style.name("NLPCA surface")
-    pen: dict[str, Any] = {"color": style.colour(RED), "lw": 0.6, "zorder": 3, "label": name}
-    for view, plane in views:
-        if len(plane) == 2:
-            view.add_collection(LineCollection([line[:, plane] for line in lines], **pen))
-            view.autoscale_view()
-        else:
-            broken = [np.vstack([line[:, plane], np.full(3, np.nan)]) for line in lines]
-            view.plot(*np.vstack(broken).T, **pen)
-    canvas.add_legend([view for view, _ in views])
-    return figure
+    gap = np.full(mesh.shape[-1], np.nan)
+    lines = np.vstack([[*line, gap] for line in (*mesh[::2], *mesh.swapaxes(0, 1)[::2])])
+    axes, name = _scatter(pcs, fitted, ax), style.name("NLPCA surface")
+    for view, plane in zip(axes, _PLANES, strict=False):
+        view.plot(*lines[:, plane].T, color=style.colour(RED), lw=0.6, zorder=3, label=name)
+    return canvas.finish(axes, [""] * len(axes), letters)
 
 
 def basis_mark(axes: Sequence[Any], basis: str | None) -> str | None:
@@ -184,8 +172,9 @@ def name_axes(view: Any, names: list[str]) -> None:
 
 
 def _scatter(
-    pcs: xr.DataArray, fitted: canvas.Labelled, letters: Letters, ax: Where, *, flat: bool = False
-) -> tuple[Figure, list[tuple[Any, list[int]]]]:
+    pcs: xr.DataArray, fitted: canvas.Labelled, ax: Where, *, flat: bool = False
+) -> list[Any]:
+    """Axes with the samples, for the first of `_PLANES` or for all."""
     points = canvas.as_points(pcs)
     n_pcs = min(points.shape[1], fitted.sizes["pc"])
     if n_pcs < 2 or list(pcs["mode"].values[:3]) != [1, 2, 3][: points.shape[1]]:
@@ -199,43 +188,31 @@ def _scatter(
             "The curve and the PCs refer to different EOFs, so the figure would mean nothing. Pass "
             f"eof.scores() or eof.transform(data) of the curve's own model. {_INSTEAD}"
         )
-    flat = flat or n_pcs == 2 or canvas.count_of(ax) == 1
-    planes = _PLANES[:1] if flat else _PLANES
-    figure, axes = canvas.panels(
-        ax,
-        len(planes),
-        pcs,
-        fitted,
-        columns=1 if flat else 2,
-        height=4.2 if flat else 3.2,
-        width=5 if flat else PAGE_WIDTH,
-        in_3d=[] if flat else [3],
-    )
+    if flat or n_pcs == 2 or canvas.count_of(ax) == 1:
+        axes = canvas.panels(ax, 1, pcs, fitted, height=4.2, width=5)
+    else:
+        axes = canvas.panels(ax, 4, pcs, fitted, columns=2, in_3d=[3])
     mark = basis_mark(axes, basis or pcs.attrs.get(BASIS))
     names = canvas.mode_names(pcs, "PC")
-    for view, plane in zip(axes, planes, strict=True):
+    for view, plane in zip(axes, _PLANES, strict=False):
         dots = points[:, plane].T
         view.plot(*dots, ".", color=GREY, ms=4, mew=0, alpha=0.7, label="samples", gid=mark)
         name_axes(view, [names[n] for n in plane])
-    canvas.set_titles(axes, [""] * len(axes), letters)
-    return figure, list(zip(axes, planes, strict=True))
+    return axes
 
 
 def _swept(lower: np.ndarray, upper: np.ndarray) -> Path:
     """The area of each point's box, and of the way from one box to the next."""
-    corners = np.stack(
-        [lower, np.c_[lower[:, 0], upper[:, 1]], upper, np.c_[upper[:, 0], lower[:, 1]]], axis=1
-    )
-    links = [
-        np.stack([corners[:-1, a], corners[:-1, b], corners[1:, b], corners[1:, a]], axis=1)
-        for a, b in ((0, 2), (1, 3))
+    from scipy.spatial import ConvexHull
+
+    corners = [np.c_[x[:, 0], y[:, 1]] for x in (lower, upper) for y in (lower, upper)]
+    pairs = [
+        np.vstack(two) for two in pairwise(np.stack(corners, axis=1)) if np.isfinite(two).all()
     ]
-    quadrilaterals = np.concatenate([corners, *links])
-    triangles = np.concatenate([quadrilaterals[:, [0, 1, 2]], quadrilaterals[:, [0, 2, 3]]])
-    # Triangles that all turn the same way fill their union once, so it can be translucent.
-    clockwise = np.linalg.det(triangles[:, 1:] - triangles[:, :1]) < 0
-    triangles[clockwise] = triangles[clockwise, ::-1]
-    return Path.make_compound_path_from_polys(triangles)
+    # Hulls all turn the same way, so they fill their union once and it can be translucent.
+    # "QJ" lets a box without area have one too.
+    hulls = [points[ConvexHull(points, qhull_options="QJ").vertices] for points in pairs]
+    return Path.make_compound_path(*map(Path, hulls))
 
 
 def _spanned(fitted: xr.DataArray, scores: xr.DataArray) -> np.ndarray:

@@ -7,8 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import BoundaryNorm, Colormap, Normalize
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import Colormap
 
 from nlpca.errors import InputError
 from nlpca.options import check_count, check_flag
@@ -50,24 +49,6 @@ class MapStyle:
             )
         check_letters(self.letters)
         self.crs(0)
-
-    def colouring(
-        self, span: Normalize, usual: Colormap, first: bool
-    ) -> tuple[Normalize, Colormap]:
-        """The norm and colours of a bar that would otherwise cover `span` in the `usual` colours.
-
-        Given edges are in the units of a figure's `first` bar; the others get as many colours.
-        """
-        colours = usual if self.cmap is None else colormaps.get_cmap(self.cmap)
-        if self.levels is None:
-            return span, colours
-        edges = np.asarray(self.levels)
-        if not (edges.ndim and first):
-            count = len(edges) - 1 if edges.ndim else int(edges)
-            locator = MaxNLocator(max(count, 2), symmetric=span(0.0) == 0.5)
-            edges = np.asarray(locator.tick_values(*span.inverse(np.array([0.0, 1.0]))))
-        colours = colours if len(edges) < colours.N else colours.resampled(len(edges) + 1)
-        return BoundaryNorm(edges, colours.N, extend="both"), colours
 
     def crs(self, middle: float) -> Any:
         """Cartopy's projection, or None. One given by name is centred on the longitude `middle`."""

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
+from nlpca.grids.axes import map_dims
 from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import Where, described, require
 from nlpca.plot.map_style import MapOptions
@@ -65,7 +66,7 @@ def maps(
         raise InputError("Pass a map as an xarray.DataArray, or a dict of them by title.")
     shown = list(titled.values())
     group = Group(shown, list(map(str, titled)), label or described(shown[0]), limit)
-    return draw_groups([group], ax, **style)[0]
+    return draw_groups([group], ax, **style)
 
 
 def eof_maps(
@@ -103,7 +104,7 @@ def eof_maps(
     >>> nlpca.plot.eof_maps(patterns).axes[1].get_title("left")
     '(b) EOF 2'
     """
-    return draw_groups([_modes(components, shares, n_modes, "EOF")], ax, **style)[0]
+    return draw_groups([_modes(components, shares, n_modes, "EOF")], ax, **style)
 
 
 def compared_patterns(
@@ -146,7 +147,7 @@ def compared_patterns(
         _modes(each, (shares or {}).get(name), n_modes, f"{name} mode")
         for name, each in patterns.items()
     ]
-    return draw_groups(groups, ax, **style)[0]
+    return draw_groups(groups, ax, **style)
 
 
 def maps_along(
@@ -183,19 +184,22 @@ def maps_along(
     >>> nlpca.plot.maps_along(model.fit(anom).maps_along([0.5])).axes[0].get_title("left")
     'score = 0.5'
     """
-    return draw_groups([along_curve(along, limit)], ax, **style)[0]
+    return draw_groups([along_curve(along, limit)], ax, **style)
 
 
 def along_curve(along: xr.DataArray, limit: float | None) -> Group:
     """The maps along a curve, titled by their scores."""
     require(along, ["score"], "NLPCA.maps_along(scores)")
     along = along if "score" in along.dims else along.expand_dims("score")
-    titles = [f"score = {x:.3g}".replace("-", "\N{MINUS SIGN}") for x in along["score"].values]
-    if "extrapolated" in along.coords:
-        beyond = np.atleast_1d(along["extrapolated"])
-        titles = [x + " (beyond the data)" * bool(y) for x, y in zip(titles, beyond, strict=True)]
-    shown = [along.isel(score=n, drop=True) for n in range(len(titles))]
+    shown = [along.isel(score=n) for n in range(along.sizes["score"])]
+    titles = [f"score = {each['score'].item():.3g}{extrapolation_note(each)}" for each in shown]
+    titles = [title.replace("-", "\N{MINUS SIGN}") for title in titles]
     return Group(shown, titles, described(along), limit, may_be_raw=True)
+
+
+def extrapolation_note(one: xr.DataArray) -> str:
+    """What a map's title adds if its score lies outside the fitted range."""
+    return " (beyond the data)" if one.coords.get("extrapolated", False) else ""
 
 
 def composite_maps(
@@ -230,26 +234,16 @@ def composite_maps(
     signs, parts = ["warm", "cold"], ["antisymmetric", "symmetric"]
     require(composites, signs + parts, "composites(anom, index)")
     season, warm = composites.attrs.get("season", ""), composites["warm"]
+    when = "" if season == "ALL" else f" {season}"
     names = ["Positive", "Negative"] if phases_of(composites) else ["Warm", "Cold"]
-    titles = [
-        f"{name}{f' {season}' * (season != 'ALL')} (n = {int(composites[f'n_{x}'])})"
-        for name, x in zip(names, signs, strict=True)
-    ]
+    sizes = [int(composites[f"n_{x}"]) for x in signs]
+    titles = [f"{name}{when} (n = {n})" for name, n in zip(names, sizes, strict=True)]
     dots = [composites[name] for x in signs if (name := f"{x}_significant") in composites]
-    groups = [
-        Group(
-            [composites[x] for x in signs],
-            titles,
-            described(warm, "Composite anomaly"),
-            stippled=dots,
-        ),
-        Group(
-            [composites[x] for x in parts],
-            [f"{x.title()} part" for x in parts],
-            described(warm, "Coefficient, standardised index"),
-        ),
-    ]
-    return draw_groups(groups, ax, composites, **style)[0]
+    label = described(warm, "Composite anomaly")
+    means = Group([composites[x] for x in signs], titles, label, stippled=dots)
+    label = described(warm, "Coefficient, standardised index")
+    fitted = Group([composites[x] for x in parts], [f"{x.title()} part" for x in parts], label)
+    return draw_groups([means, fitted], ax, composites, **style)
 
 
 def correlation_maps(
@@ -288,7 +282,7 @@ def correlation_maps(
         # Linear modes differ from PCA's by rounding alone, which must not fill the scale.
         limit = None if any((abs(gain) > _LEAST_GAIN).any() for gain in gains) else _LEAST_GAIN
         groups.append(Group(gains, titles, "Difference in correlation", limit))
-    return draw_groups(groups, ax, **style)[0]
+    return draw_groups(groups, ax, **style)
 
 
 def analogue_maps(
@@ -322,7 +316,7 @@ def analogue_maps(
     titles = [analogues.attrs["when"], "Mean of analogues " + ", ".join(analogues["name"].values)]
     shown = [analogues["target"], analogues["composite"]]
     group = Group(shown, titles, described(shown[1]), may_be_raw=True)
-    return draw_groups([group], ax, analogues, **style)[0]
+    return draw_groups([group], ax, analogues, **style)
 
 
 def event_type_maps(types: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptions]) -> Figure:
@@ -359,9 +353,57 @@ def event_type_maps(types: xr.Dataset, *, ax: Where = None, **style: Unpack[MapO
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         titles.append(f"Type {number}: {', '.join(names[:3])}{more}")
     shown = [types["composite"].sel(type=number, drop=True) for number in types["type"].values]
-    return draw_groups(
-        [Group(shown, titles, described(shown[0]), may_be_raw=True)], ax, types, **style
-    )[0]
+    group = Group(shown, titles, described(shown[0]), may_be_raw=True)
+    return draw_groups([group], ax, types, **style)
+
+
+def regression_maps(
+    regression: xr.Dataset,
+    *,
+    limit: float | None = None,
+    ax: Where = None,
+    **style: Unpack[MapOptions],
+) -> Figure:
+    """Draw the slopes that `regress` gives, with dots where they are significant.
+
+    Parameters
+    ----------
+    regression : xarray.Dataset
+        The result of `regress`. Each mode, member or other label along its axes gets a panel.
+    limit : float, optional
+        Where the colour scale ends, on both sides of zero.
+    ax : matplotlib axes, optional
+        One for each panel. By default a new figure is made.
+    **style
+        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=30))
+    >>> figure = nlpca.plot.regression_maps(nlpca.regress(anom, nlpca.nino_index(anom)))
+    >>> figure.axes[0].get_title("left")
+    'Regression on Nino-3.4'
+    """
+    require(regression, ["slope", "significant"], "regress(field, series)")
+    slope, lag = regression["slope"], int(regression.attrs.get("lag", 0))
+    axes = [dim for dim in slope.dims if dim not in map_dims(slope)] if map_dims(slope) else []
+    series = [] if "mode" in axes else [regression.attrs.get("series", "the series")]
+    steps = "1 time step" if abs(lag) == 1 else f"{abs(lag)} time steps"
+    when = f", with the field {steps} {'later' if lag > 0 else 'earlier'}" if lag else ""
+    panels, titles = [], []
+    for position in np.ndindex(*(slope.sizes[dim] for dim in axes)):
+        panels.append(panel := regression.isel(dict(zip(axes, position, strict=True))))
+        labels = [*series, *(f"{dim} {panel[dim].item()}" for dim in axes)]
+        titles.append(f"Regression on {', '.join(labels)}{when}")
+    label = f"{described(slope)} per standard deviation"
+    dots = [panel["significant"] for panel in panels]
+    group = Group([panel["slope"] for panel in panels], titles, label, limit, stippled=dots)
+    return draw_groups([group], ax, regression, **style)
 
 
 def _modes(patterns: xr.DataArray, shares: xr.DataArray | None, n_modes: int, name: str) -> Group:

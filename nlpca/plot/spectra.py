@@ -1,12 +1,14 @@
-"""The spectrum of EOFs, with its error bars."""
+"""How many modes the data needs: the spectrum of EOFs, and ISOMAP's residual variance."""
 
+import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from nlpca.plot import canvas
 from nlpca.plot.canvas import Where, require
-from nlpca.plot.style import Color, Style
+from nlpca.plot.style import Color, Letters, Style, font_size
 
 
 def eof_spectrum(
@@ -40,7 +42,7 @@ def eof_spectrum(
     style = Style(color, label)
     require(spectrum, ["explained_variance_ratio", "ratio_error", "separated"], "EOF.spectrum()")
     spectrum = spectrum if "mode" in spectrum.dims else spectrum.expand_dims("mode")
-    figure, (view,) = canvas.panels(ax, 1, spectrum, width=4.8)
+    (view,) = canvas.panels(ax, 1, spectrum, width=4.8)
     kinds = (
         (True, "separated", style.colour(canvas.BLUE), style.colour(canvas.BLUE)),
         (False, "overlaps a neighbour", style.colour(canvas.RED), "white"),
@@ -57,5 +59,66 @@ def eof_spectrum(
     view.minorticks_off()
     view.grid(axis="y", color="0.92")
     canvas.whole_ticks(view)
-    canvas.add_legend([view])
-    return figure
+    return canvas.finish([view])
+
+
+def residual_variance(
+    residuals: xr.DataArray,
+    *,
+    color: Color = None,
+    label: str | None = None,
+    letters: Letters = True,
+    ax: Where = None,
+) -> Figure:
+    """Draw ISOMAP's residual variance by dimension, and after a search also by k.
+
+    The dimension at which it stops falling is the number of modes that the data needs.
+
+    Parameters
+    ----------
+    residuals : xarray.DataArray
+        The result of `Isomap.residual_variance`.
+    color, label : optional
+        The colour of the lines, and the name in the legend. With them and `ax`, several results can
+        share the axes.
+    letters : bool or sequence of str, default True
+        The panels' letters, as in "cd". True starts from (a) if there are several.
+    ax : matplotlib axes, optional
+        One for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=5))
+    >>> residuals = nlpca.Isomap(n_modes=4).fit(anom).residual_variance()
+    >>> nlpca.plot.residual_variance(residuals).axes[0].get_xlabel()
+    'Dimension'
+    """
+    style = Style(color, label)
+    require(residuals, ["dimension"], "Isomap.residual_variance()")
+    if "n_neighbors" not in residuals.dims:
+        residuals = residuals.expand_dims("n_neighbors")
+    views = [("dimension", "n_neighbors", "Dimension", "k = {}", "viridis")]
+    if residuals.sizes["n_neighbors"] > 1:
+        views.append(("n_neighbors", "dimension", "Number of neighbours k", "{}-D", "magma"))
+    axes = canvas.panels(ax, len(views), residuals, width=2.4 * (len(views) + 1))
+    for view, (along, across, axis, name, colours) in zip(axes, views, strict=True):
+        spaced = np.geomspace if across == "dimension" else np.linspace
+        rows = np.unique(spaced(1, residuals.sizes[across], 5).round().astype(int)) - 1
+        shades = colormaps[colours](np.linspace(0.1, 0.78, len(rows)))
+        for row, shade, marker in zip(rows, shades, "os^Dv", strict=False):
+            line = residuals.isel({across: row})
+            text = name.format(line[across].item()) if across in line.coords else " "
+            pen = {"color": style.colour(shade), "marker": marker, "ms": 3, "lw": 1.2}
+            view.plot(line[along].values, line.values, label=style.part(text), **pen)
+        view.set(xlabel=axis, ylabel="Residual variance")
+        canvas.start_at_zero(view, 1.35)
+        compact = {"frameon": False, "columnspacing": 1, "handlelength": 1.3}
+        view.legend(fontsize=font_size(), ncols=3 if label is None else 1, **compact)
+        canvas.whole_ticks(view)
+    canvas.set_titles(axes, [""] * len(axes), letters)
+    return canvas.figure_of(axes)

@@ -1,17 +1,28 @@
-"""What the user may set on figures of lines and points."""
+"""What the user may set on every figure: colour, label, letters, and sizes through rcParams."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Any
 
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.colors import is_color_like
+from matplotlib.font_manager import FontProperties
 from matplotlib.typing import ColorType
 
 from nlpca.errors import InputError
 
 Color = ColorType | None
 Letters = bool | Sequence[str]
+
+PAGE_WIDTH = 7.2  # inches at the default figure.figsize: two columns of a journal
+# Matplotlib's defaults suit a single panel. These are relative to font.size.
+_COMPACT = {
+    "axes.titlesize": "medium",
+    "legend.fontsize": "small",
+    "xtick.labelsize": "small",
+    "ytick.labelsize": "small",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ def plain(text: object) -> str:
 
 def legend_text(name: object) -> str:
     """A name as a legend shows it. Matplotlib would hide one that starts with an underscore."""
-    return " " * str(name).startswith("_") + plain(name)
+    return f" {plain(name)}" if str(name).startswith("_") else plain(name)
 
 
 def check_letters(letters: Letters) -> None:
@@ -63,3 +74,23 @@ def lettered(titles: Sequence[str], letters: Letters) -> list[str]:
     if len(given) < len(titles):
         raise InputError(f"letters needs {len(titles)} items, one a panel, not {letters!r}.")
     return [f"({letter}) {title}" for letter, title in zip(given, titles, strict=False)]
+
+
+def page_scale() -> tuple[float, float]:
+    """The width and height of figure.figsize, over matplotlib's defaults."""
+    (width, height), usual = rcParams["figure.figsize"], rcParamsDefault["figure.figsize"]
+    return width / usual[0], height / usual[1]
+
+
+def font_size(key: Any = "legend.fontsize") -> float:
+    """In points: the size that this rcParam was given, or else a compact one."""
+    size = rcParams[key]
+    if size == rcParamsDefault[key]:
+        size = _COMPACT.get(key, size)
+    return FontProperties(size=size).get_size_in_points()
+
+
+def size_ticks(ax: Any) -> None:
+    """Give the tick labels their sizes. Those of a 3-D box's z axis follow y's."""
+    ax.tick_params(labelsize=font_size("ytick.labelsize"))
+    ax.tick_params("x", labelsize=font_size("xtick.labelsize"))

@@ -65,40 +65,27 @@ def series(
         )
     dim = sample_dim(scores)
     matched = None if index is None else _one_series(index, scores[dim])
-    x = _positions(scores[dim])
-    gaps = np.flatnonzero(np.diff(time_steps(scores[dim])[0]) > 1) + 1
-    figure, axes = canvas.panels(ax, scores.sizes["mode"], scores, index, columns=1, height=2.3)
-    titles = []
-    names = canvas.mode_names(scores, "Mode")
-    for view, number, title in zip(axes, scores["mode"].values, names, strict=True):
-        values = scores.sel(mode=number).transpose(dim, ...).values.reshape(len(x), -1)
-        broken_x = np.insert(x, gaps, np.nan)
-        lines = view.plot(
-            broken_x, np.insert(values, gaps, np.nan, axis=0), color=style.colour("k"), lw=0.9
-        )
+    steps = time_steps(scores[dim])[0]
+    x = unbridged(_positions(scores[dim]), steps)
+    axes = canvas.panels(ax, scores.sizes["mode"], scores, index, columns=1, height=2.3)
+    titles = canvas.mode_names(scores, "Mode")
+    for number, view in enumerate(axes):
+        values = scores.isel(mode=number).transpose(dim, ...).values.reshape(scores.sizes[dim], -1)
+        lines = view.plot(x, unbridged(values, steps), color=style.colour("k"), lw=0.9)
         lines[0].set_label(style.name("" if matched is None else "score"))
-        titles.append(title)
         if matched is not None:
             scaled, r = _scaled_like(matched.values, values)
             name = plain(matched.attrs.get("long_name") or matched.name or "index")
-            turned = r < 0
-            view.plot(
-                broken_x,
-                np.insert(scaled, gaps, np.nan),
-                color=GREY if color is not None else RED if turned else BLUE,
-                lw=0.9,
-                zorder=1,
-                alpha=1 if abs(r) >= _WEAK else 0.25,
-                label=f"{name}, rescaled" + " and sign reversed" * bool(turned),
-            )
-            titles[-1] += f", r = {r:.2f}".replace("-", "\N{MINUS SIGN}")
+            name += ", rescaled and sign reversed" if r < 0 else ", rescaled"
+            colour = GREY if color is not None else RED if r < 0 else BLUE
+            pen = {"color": colour, "lw": 0.9, "zorder": 1, "alpha": 1 if abs(r) >= _WEAK else 0.25}
+            view.plot(x, unbridged(scaled, steps), label=name, **pen)
+            titles[number] += f", r = {r:.2f}".replace("-", "\N{MINUS SIGN}")
         view.axhline(0, color="0.8", lw=0.6, zorder=0)
         view.set(ylabel="Score", xmargin=0.01)
         view.ticklabel_format(axis="x", useOffset=False)
     axes[-1].set_xlabel("Year" if is_dates(scores[dim]) else plain(dim).capitalize())
-    canvas.set_titles(axes, titles, letters, of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, titles, letters, of=label)
 
 
 def sample_dim(scores: xr.DataArray) -> Hashable:
@@ -107,6 +94,11 @@ def sample_dim(scores: xr.DataArray) -> Hashable:
     if not dims:
         raise InputError("These are the scores of one sample. Pass a series of them.")
     return "time" if "time" in dims else dims[0]
+
+
+def unbridged(points: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Points of a line that breaks where times are missing."""
+    return np.insert(points, np.flatnonzero(np.diff(steps) > 1) + 1, np.nan, axis=0)
 
 
 def _positions(time: xr.DataArray) -> np.ndarray:

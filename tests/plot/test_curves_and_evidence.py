@@ -66,8 +66,8 @@ def test_a_surface_is_cut_to_its_samples(anom):
     flat = NLPCA(n_modes=2, modal=False, hidden=2, n_eofs=3, n_surrogates=0).fit(anom)
 
     def nodes(*scores):
-        mesh = plot.surface(flat.eof.scores(), flat.surface(), *scores).axes[0].collections[0]
-        points = np.vstack([path.vertices for path in mesh.get_paths()])
+        ax = plot.surface(flat.eof.scores(), flat.surface(), *scores).axes[0]
+        points = line(ax, "NLPCA surface").get_xydata()
         return {tuple(point) for point in points if np.isfinite(point).all()}
 
     everywhere = {tuple(point) for point in flat.surface().values[..., :2].reshape(-1, 2)}

@@ -46,6 +46,16 @@ def test_dots_lie_on_significant_cells_alone(anom, index):
         assert lon.size and mask.sel(lon=lon, lat=lat).all() and not mask.all()
 
 
+def test_maps_fill_the_page_in_their_true_shape_and_wide_letters_keep_to_their_column(world):
+    figure = plot.maps(dict.fromkeys(["WWW " * 12, "ill " * 9, "c"], world), coastlines=False)
+    figure.draw_without_rendering()
+    for ax in figure.axes[:3]:
+        assert ax.bbox.height / ax.bbox.width == pytest.approx(0.5)
+        assert ax._left_title.get_window_extent().width <= 1.02 * ax.bbox.width
+    assert "\n" not in figure.axes[1].get_title("left")
+    np.testing.assert_allclose(figure.get_tightbbox().size, figure.get_size_inches(), atol=0.2)
+
+
 def test_colours_levels_and_letters_are_the_users(world):
     options = {"cmap": "BrBG", "levels": [-2, 0, 1, 3], "letters": "xy", "coastlines": False}
     figure = plot.maps({"A": world, "B": world}, **options)

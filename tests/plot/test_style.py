@@ -110,6 +110,18 @@ def test_a_translucent_band_has_no_holes_or_darker_overlaps():
     assert red.min() == red.max() < 255
 
 
+def test_a_band_may_have_no_width():
+    points = np.c_[np.r_[0.0, 0, 1, 2], np.zeros(4)]
+    assert _swept(points, points).get_extents().bounds == (0, 0, 2, 0)
+
+
+def test_a_legend_takes_more_rows_rather_than_leave_the_page(eof):
+    figure = plot.series(eof.scores()[:, :1], label="W" * 20)
+    for number in range(4):
+        plot.series(eof.scores()[:, :1], label=f"{'W' * 20}{number}", ax=figure.axes)
+    assert_fits(figure)
+
+
 def test_sizes_follow_rcparams(eof, anom, index):
     def sizes(figure):
         assert_fits(figure)
@@ -143,8 +155,9 @@ def test_maps_of_different_boxes_keep_their_degrees_and_shapes(anom):
 
     assert labelled(plot.maps_by({"a": wide, "b": wide}, "mode")) == [True, True, False, False]
     figure = plot.maps_by({"a": wide, "b": narrow}, "mode")
-    assert all(labelled(figure)) and figure.axes[2].bbox.height > 1.2 * figure.axes[0].bbox.height
     figure.draw_without_rendering()
+    assert all(labelled(figure)) and figure.axes[2].bbox.height > 1.2 * figure.axes[0].bbox.height
+    assert figure.axes[2].bbox.y1 == pytest.approx(figure.axes[0].bbox.y1)
     assert not figure.axes[2].get_tightbbox().overlaps(figure.axes[0].bbox)
 
 

@@ -78,7 +78,7 @@ def widths(
     columns = list(_PANELS)
     if "weight" not in shown or canvas.count_of(ax) == 2:
         columns = columns[2:]
-    figure, axes = canvas.panels(ax, len(columns), table, columns=2, height=2.2 + 2 / len(columns))
+    axes = canvas.panels(ax, len(columns), table, columns=2, height=2.2 + 2 / len(columns))
     views = dict(zip(columns, axes, strict=True))
     x, penalties = shown["width"].values, shown["penalty"].values
     bar = 0.8 * np.diff(x, append=x[-1] + max(np.ptp(x), 1)).min() / len(penalties)
@@ -106,9 +106,7 @@ def widths(
         canvas.whole_ticks(view)
     titles = [_PANELS[column][0] for column in columns]
     titles = [f"Mode {mode}: {titles[0]}", *(title.capitalize() for title in titles[1:])]
-    canvas.set_titles(axes, titles, letters)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, titles, letters)
 
 
 def _shown(table: xr.Dataset) -> xr.Dataset:

@@ -1,18 +1,16 @@
-"""How well an embedding keeps distances, and how well it tells the phases apart."""
+"""How well an embedding tells the phases apart."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, Where, require
-from nlpca.plot.page import PAGE_WIDTH, font_size
-from nlpca.plot.style import Color, Letters, Style
+from nlpca.plot.style import PAGE_WIDTH, Color, Letters, Style
 
 _BASELINES: dict[str, tuple[str, str, Any]] = {
     "pca": ("PCA", BLUE, "--"),
@@ -21,75 +19,12 @@ _BASELINES: dict[str, tuple[str, str, Any]] = {
     "majority": ("commonest phase", GREY, ":"),
 }
 _FOLDS = {"blocked": "held-out years", "paper": "random folds"}
+# By axis of the result: the option that searches it, its name in the variables, and its label.
+_SEARCHES = {
+    "n_neighbors": ("n_neighbors", "k", "Number of neighbours k"),
+    "dimension": ("dimensions", "dimension", "Dimension"),
+}
 _ORIGIN = "cross_validate()"
-_K = "Number of neighbours k"
-
-
-def residual_variance(
-    residuals: xr.DataArray,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
-) -> Figure:
-    """Draw ISOMAP's residual variance by dimension, and after a search also by k.
-
-    The dimension at which it stops falling is the number of modes that the data needs.
-
-    Parameters
-    ----------
-    residuals : xarray.DataArray
-        The result of `Isomap.residual_variance`.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
-    ax : matplotlib axes, optional
-        One for each panel. By default a new figure is made.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-
-    Examples
-    --------
-    >>> import nlpca
-    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=5))
-    >>> residuals = nlpca.Isomap(n_modes=4).fit(anom).residual_variance()
-    >>> nlpca.plot.residual_variance(residuals).axes[0].get_xlabel()
-    'Dimension'
-    """
-    style = Style(color, label)
-    require(residuals, ["dimension"], "Isomap.residual_variance()")
-    if "n_neighbors" not in residuals.dims:
-        residuals = residuals.expand_dims("n_neighbors")
-    views = [("dimension", "n_neighbors", "Dimension", "k = {}", "viridis")]
-    if residuals.sizes["n_neighbors"] > 1:
-        views.append(("n_neighbors", "dimension", _K, "{}-D", "magma"))
-    figure, axes = canvas.panels(ax, len(views), residuals, width=2.4 * (len(views) + 1))
-    for view, (along, across, axis, name, colours) in zip(axes, views, strict=True):
-        spaced = np.geomspace if across == "dimension" else np.linspace
-        rows = np.unique(spaced(1, residuals.sizes[across], 5).round().astype(int)) - 1
-        shades = colormaps[colours](np.linspace(0.1, 0.78, len(rows)))
-        for row, shade, marker in zip(rows, shades, "os^Dv", strict=False):
-            line = residuals.isel({across: row})
-            text = name.format(line[across].item()) if across in line.coords else " "
-            pen = {"color": style.colour(shade), "marker": marker, "ms": 3, "lw": 1.2}
-            view.plot(line[along].values, line.values, label=style.part(text), **pen)
-        view.set(xlabel=axis, ylabel="Residual variance")
-        canvas.start_at_zero(view, 1.35)
-        view.legend(
-            fontsize=font_size(),
-            ncols=3 if label is None else 1,
-            frameon=False,
-            columnspacing=1,
-            handlelength=1.3,
-        )
-        canvas.whole_ticks(view)
-    canvas.set_titles(axes, [""] * len(axes), letters)
-    return figure
 
 
 def errors_by_k(
@@ -134,8 +69,7 @@ def errors_by_k(
     >>> nlpca.plot.errors_by_k(result).axes[0].get_xlabel()
     'Number of neighbours k'
     """
-    style = Style(color, label)
-    return _errors_along(result, "k", "n_neighbors", _K, style, letters, ax)
+    return _errors_along(result, "n_neighbors", Style(color, label), letters, ax)
 
 
 def errors_by_dimension(
@@ -181,8 +115,7 @@ def errors_by_dimension(
     >>> nlpca.plot.errors_by_dimension(result).axes[0].get_xlabel()
     'Dimension'
     """
-    style = Style(color, label)
-    return _errors_along(result, "dimension", "dimension", "Dimension", style, letters, ax)
+    return _errors_along(result, "dimension", Style(color, label), letters, ax)
 
 
 def error_differences(
@@ -234,7 +167,7 @@ def error_differences(
     style = Style(color, label)
     require(result, ["difference", "difference_low", "difference_high"], _ORIGIN)
     targets = _by_target(result)
-    figure, axes = canvas.panels(ax, len(targets), result, height=3.1, width=_width(targets))
+    axes = canvas.panels(ax, len(targets), result, height=3.1, width=_width(targets))
     names = [_BASELINES.get(name, (name,))[0] for name in result["baseline"].values]
     method, colour = style.name(_method(result)), style.colour(RED)
     interval = style.part(f"{result.attrs['confidence']:.0%} interval")
@@ -254,20 +187,18 @@ def error_differences(
         view.set_xlabel("Test error minus the baseline's\n(percentage points)")
         if ax is None:
             view.tick_params(labelleft=view is axes[0])
-    canvas.set_titles(axes, list(targets), letters, of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, list(targets), letters, of=label)
 
 
 def _errors_along(
-    result: xr.Dataset, short: str, dim: str, axis: str, style: Style, letters: Letters, ax: Where
+    result: xr.Dataset, dim: str, style: Style, letters: Letters, ax: Where
 ) -> Figure:
     require(result, ["test_error", "baseline"], _ORIGIN)
+    option, short, axis = _SEARCHES[dim]
     if result.sizes.get(dim, 0) < 2:
-        option = "dimensions" if dim == "dimension" else dim
         raise InputError(f"This result did not search {option}. Give it as a sequence of values.")
     targets = _by_target(result)
-    figure, axes = canvas.panels(ax, len(targets), result, height=3.5, width=_width(targets))
+    axes = canvas.panels(ax, len(targets), result, height=3.5, width=_width(targets))
     for view, one in zip(axes, targets.values(), strict=True):
         x, name, own = one[dim].values, style.name(_method(result)), style.colour(RED)
         test, train = (100 * one[f"{part}_error_by_{short}"].values for part in ("test", "train"))
@@ -284,9 +215,7 @@ def _errors_along(
         view.set(xlabel=axis, ylabel="Error (%)")
         _limit_errors(view, style.part(_BASELINES["majority"][0]))
         canvas.whole_ticks(view)
-    canvas.set_titles(axes, list(targets), letters, of=style.label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, list(targets), letters, of=style.label)
 
 
 def _limit_errors(view: Axes, name: str) -> None:
@@ -297,14 +226,9 @@ def _limit_errors(view: Axes, name: str) -> None:
     view.set_ylim(0, top if majority > top else max(top, 1.05 * majority))
     if majority > top:
         note = f"{name}: {majority:.1f}% \N{UPWARDS ARROW}"
-        view.annotate(
-            note,
-            (0.98, 0.97 - 0.08 * len(view.texts)),
-            xycoords="axes fraction",
-            ha="right",
-            va="top",
-            size="small",
-            color=GREY,
+        corner = 0.98, 0.97 - 0.08 * len(view.texts)  # below the notes of earlier results
+        view.text(
+            *corner, note, transform=view.transAxes, ha="right", va="top", size="small", c=GREY
         )
         next(x for x in view.get_lines() if x.get_label() == name).remove()
 
@@ -313,7 +237,7 @@ def _by_target(result: xr.Dataset) -> dict[str, xr.Dataset]:
     """Each target's part of the result, by its title."""
     lead, unit = int(result.attrs.get("lead", 0)), "year" if "year" in result.dims else "month"
     folds = _FOLDS[result.attrs["protocol"]]
-    protocol = f"\nlead {lead} {unit}{'s' * (lead != 1)}, {folds}"
+    protocol = f"\nlead {lead} {unit if lead == 1 else unit + 's'}, {folds}"
     if "target" not in result.coords:
         return {"All classes" + protocol: result}
     result = result if "target" in result.dims else result.expand_dims("target")

@@ -1,8 +1,7 @@
 """Records side by side: their curves, and their ranking by alpha."""
 
-from itertools import cycle, product
+from itertools import cycle
 
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -11,14 +10,11 @@ from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, require
 from nlpca.plot.manifolds import basis_mark
-from nlpca.plot.style import Letters, legend_text, plain
+from nlpca.plot.style import Letters, legend_text
 
-_STYLES = list(
-    product(["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))], [RED, BLUE, GREEN, PINK, YELLOW, SKY])
-)
+_DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
+_STYLES = [{"ls": ls, "color": c} for ls in _DASHES for c in (RED, BLUE, GREEN, PINK, YELLOW, SKY)]
 _MOST_BANDS = 4
-_REFERENCE = " (reference)"
-_LEGEND_CHARACTERS = 116  # that fit across the page; the sample of a line takes nine
 _DIFFERS = 0.05
 
 
@@ -53,36 +49,30 @@ def compared_curves(comparison: xr.Dataset, *, letters: Letters = True, ax: Wher
     comparison = _along_dataset(comparison)
     count = 1 if comparison.sizes["pc"] == 2 or canvas.count_of(ax) == 1 else 2
     n_records, reference = comparison.sizes["dataset"], comparison.attrs.get("reference")
-    longest = max(len(str(name)) for name in comparison["dataset"].values) + len(_REFERENCE)
-    legend_rows = n_records / max(_LEGEND_CHARACTERS // (longest + 9), 1)
-    figure, axes = canvas.panels(ax, count, comparison, height=3.5 + 0.18 * legend_rows)
+    axes = canvas.panels(ax, count, comparison, height=3.5)
     mark = basis_mark(axes, comparison.attrs.get(BASIS))
     for pc, view in enumerate(axes, 1):
         styles = cycle(_STYLES)
         for number, name in enumerate(map(str, comparison["dataset"].values)):
-            record = comparison.isel(dataset=number)
-            points, band = record["curve"].values, record["band"].values
-            is_reference = name == reference
-            dashes, colour = ("-", "black") if is_reference else next(styles)
-            view.plot(
-                points[:, 0],
-                points[:, pc],
-                gid=mark,
-                ls=dashes,
-                color=colour,
-                lw=2.2 if is_reference else 1.4,
-                zorder=4 if is_reference else 3,
-                label=legend_text(name) + _REFERENCE * is_reference,
-            )
-            if is_reference or n_records <= _MOST_BANDS:
-                view.fill_between(points[:, 0], *band[..., pc], color=colour, alpha=0.15, lw=0)
+            record, label = comparison.isel(dataset=number), legend_text(name)
+            points, band = record["curve"].values.T, record["band"].values[..., pc]
+            if name == reference:
+                pen = {"color": "black", "lw": 2.2, "zorder": 4, "label": f"{label} (reference)"}
+            else:
+                pen = {**next(styles), "lw": 1.4, "zorder": 3, "label": label}
+            view.plot(points[0], points[pc], gid=mark, **pen)
+            if name == reference or n_records <= _MOST_BANDS:
+                view.fill_between(points[0], *band, color=pen["color"], alpha=0.15, lw=0)
         names = canvas.mode_names(comparison, "The reference's PC", "pc")
         view.set(xlabel=names[0], ylabel=names[pc])
     if ax is None and count == 2:
         axes[1].sharey(axes[0])  # or noise in PC 3 would look as large as the bend in PC 2
         axes[1].autoscale()
-    canvas.set_titles(axes, [f"Shading: {comparison.attrs['level']:.0%} band", ""][:count], letters)
-    canvas.add_legend(axes)
+    titles = [f"Shading: {comparison.attrs['level']:.0%} band", ""]
+    figure = canvas.finish(axes, titles[:count], letters)
+    if ax is None:  # the legend of many records needs room of its own
+        legend_height = figure.legends[0].get_window_extent().height / figure.dpi
+        figure.set_figheight(figure.get_figheight() + legend_height)
     return figure
 
 
@@ -115,7 +105,8 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     table = _along_dataset(comparison)[columns].to_dataframe().dropna().sort_values("alpha")
     if table.empty:
         raise InputError("No record has an alpha, which needs SST of the equatorial Pacific.")
-    figure, (view,) = canvas.panels(ax, 1, comparison, height=1.6 + 0.2 * len(table))
+    (view,) = canvas.panels(ax, 1, comparison, height=1.6 + 0.2 * len(table))
+    heights = canvas.named_rows(view, list(table.index))
     is_reference = table.index.map(str) == comparison.attrs.get("reference")
     differs = (table["alpha_difference_p_value"] <= _DIFFERS).to_numpy()
     for label, colour, marker, chosen in (
@@ -124,17 +115,14 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
         ("no clear difference", BLUE, "o", ~is_reference & ~differs),
     ):
         if chosen.any():
-            rows, places = table[chosen], np.flatnonzero(chosen)
+            rows, places = table[chosen], heights[chosen]
             view.hlines(places, rows["alpha_low"], rows["alpha_high"], color=colour, lw=1.4)
             view.plot(rows["alpha"], places, marker, color=colour, ms=5, label=label)
     for _, row in table[is_reference].iterrows():
         view.axvspan(row["alpha_low"], row["alpha_high"], color="black", alpha=0.08, lw=0)
     view.axvline(0, color=GREY, lw=0.8)
-    view.set_yticks(range(len(table)), [plain(name) for name in table.index])
-    level = comparison.attrs["level"]
-    view.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"Alpha, with its {level:.0%} interval")
-    canvas.add_legend([view])
-    return figure
+    view.set_xlabel(f"Alpha, with its {comparison.attrs['level']:.0%} interval")
+    return canvas.finish([view])
 
 
 def _along_dataset(comparison: xr.Dataset) -> xr.Dataset:

@@ -14,7 +14,7 @@ from nlpca.plot import canvas
 from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import Where, described, require
 from nlpca.plot.map_style import MapOptions, MapStyle
-from nlpca.plot.page import size_ticks
+from nlpca.plot.patterns import extrapolation_note
 from nlpca.plot.style import Letters, plain
 
 Fields = xr.DataArray | Mapping[str, xr.DataArray]
@@ -57,10 +57,10 @@ def maps_by(
         last = count if dim == "mode" else field.sizes[dim]
         places = np.linspace(0, last - 1, count).round().astype(int)
         shown = [field.isel({dim: n}) for n in (places[::-1] if dim == "lag" else places)]
-        titles = [f"{name}, " * bool(name) + _title(each, dim) for each in shown]
+        titles = [(f"{name}, " if name else "") + _title(each, dim) for each in shown]
         maps = [each.drop_vars(dim) for each in shown]
         groups.append(Group(maps, titles, _label(field), may_be_raw=True))
-    return draw_groups(groups, ax, **style)[0]
+    return draw_groups(groups, ax, **style)
 
 
 def sections_by(
@@ -96,29 +96,25 @@ def sections_by(
     >>> figure = nlpca.plot.sections_by(patterns.sel(mode=1), "lag")
     """
     named, style = _by_name(fields, dim), MapStyle(cmap=cmap, levels=levels, letters=letters)
-    figure, axes = canvas.panels(ax, len(named), *named.values())
+    axes = canvas.panels(ax, len(named), *named.values())
     for each, field in zip(axes, named.values(), strict=True):
         if field.ndim != 2:
             raise InputError(f"A section needs '{dim}' and one more axis, not {list(field.dims)}.")
         field = field.transpose(..., dim)
         heights, rows = field[field.dims[0]], np.arange(len(field))
-        norm, colours, beyond = Group([field], [], "", may_be_raw=True).scale(
-            style, each is axes[0]
-        )
-        mesh = each.pcolormesh(field[dim], rows, field.values, norm=norm, cmap=colours)
-        extend = "both" if beyond or levels is not None else "neither"
-        size_ticks(
-            each.figure.colorbar(mesh, ax=each, label=plain(_label(field)), extend=extend).ax
-        )
+        scale = Group([field], [], "", may_be_raw=True).scale(style, each is axes[0])
+        mesh = each.pcolormesh(field[dim], rows, field.values, norm=scale.norm, cmap=scale.colours)
+        scale.add_bar(mesh, [each], _label(field))
         ticks = rows[:: -(-len(rows) // 12)]
         each.set_yticks(ticks, [plain(value) for value in heights.values[ticks]])
         each.set(xlabel=described(field[dim]), ylabel=plain(described(heights)))
         if dim == "lag":
             each.invert_xaxis()
-        if _is_downwards(heights) and heights.values[-1] > heights.values[0]:
+        is_pressure = heights.attrs.get("units") in ("hPa", "Pa", "mb", "mbar", "millibar")
+        is_downwards = is_pressure or heights.attrs.get("positive") == "down"
+        if is_downwards and heights.values[-1] > heights.values[0]:
             each.invert_yaxis()
-    canvas.set_titles(axes, list(named), letters)
-    return figure
+    return canvas.finish(axes, list(named), letters)
 
 
 def _by_name(fields: Fields, dim: str) -> dict[str, xr.DataArray]:
@@ -134,13 +130,8 @@ def _title(one: xr.DataArray, dim: str) -> str:
     title = f"{dim} {one[dim].item():.4g}".replace("-", "\N{MINUS SIGN}")
     if "n_samples" in one.coords:
         return f"{title} (n = {int(one['n_samples'])})"
-    return title + " (beyond the data)" * bool(one.coords.get("extrapolated", False))
+    return title + extrapolation_note(one)
 
 
 def _label(field: xr.DataArray) -> str:
     return "Loading (no units)" if field.name == "components" else described(field)
-
-
-def _is_downwards(levels: xr.DataArray) -> bool:
-    is_pressure = levels.attrs.get("units") in ("hPa", "Pa", "mb", "mbar", "millibar")
-    return is_pressure or levels.attrs.get("positive") == "down"

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, Where, require
-from nlpca.plot.page import font_size
 from nlpca.plot.style import Color, Letters, Style, plain
 from nlpca.times.calendar import month_number
 from nlpca.times.months import month_name
@@ -69,7 +68,7 @@ def plume(
     style = Style(color, label)
     require(forecast, ["forecast", "low", "high", "probability"], "Forecaster.predict()")
     forecast = forecast.isel(time=-1, missing_dims="ignore")
-    figure, axes = canvas.panels(ax, 1 if canvas.count_of(ax) == 1 else 2, forecast, height=3.5)
+    axes = canvas.panels(ax, 1 if canvas.count_of(ax) == 1 else 2, forecast, height=3.5)
     start, leads = int(month_number(forecast["time"])), forecast["lead"].values
     path, bounds = axes[0], (forecast["low"], forecast["high"])
     # Months are counted from year 0, so that forecasts from several starts can share the axes.
@@ -86,17 +85,10 @@ def plume(
     path.set_ylabel(plain(canvas.described(forecast["forecast"])))
     _month_ticks(path)
     for bars in axes[1:]:
-        below = np.zeros(len(leads))
-        for phase, (name, colour) in sorted(canvas.phase_styles(forecast).items()):
-            share = 100 * forecast["probability"].sel(phase=phase).values
-            bars.bar(months, share, 0.85, below, color=colour, label=name)
-            below = below + share
-        bars.set(ylabel="Probability (%)", ylim=(0, 100))
+        _phase_bars(bars, months, forecast["probability"].sortby("phase"), forecast, "Probability")
         _month_ticks(bars)
     titles = [f"Forecast from {month_name(start)}", "Phases"]
-    canvas.set_titles(axes, titles[: len(axes)], letters, of=label)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, titles[: len(axes)], letters, of=label)
 
 
 def skill_by_lead(
@@ -134,7 +126,7 @@ def skill_by_lead(
     """
     style = Style(color, label)
     skill = _skill(result).sel(season="all")
-    figure, axes = canvas.panels(ax, 4, result, columns=2, height=2.6)
+    axes = canvas.panels(ax, 4, result, columns=2, height=2.6)
     for view, measure in zip(axes, _MEASURES, strict=True):
         for model in (name for name in _MODELS if name in skill["model"]):
             values = skill.sel(model=model, measure=measure)
@@ -144,9 +136,7 @@ def skill_by_lead(
             _by_lead(view, values, name, colour, marks)
     better = ["higher", "lower", "lower", "higher"]
     titles = zip(_MEASURES.values(), better, strict=True)
-    canvas.set_titles(axes, [f"{name}: {side} is better" for name, side in titles], letters)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, [f"{name}: {side} is better" for name, side in titles], letters)
 
 
 def skill_by_season(
@@ -184,14 +174,12 @@ def skill_by_season(
     """
     style = Style(color, label)
     skill, measures = _skill(result).sel(model="forecast"), ("correlation", "brier_skill")
-    figure, axes = canvas.panels(ax, 2, result)
+    axes = canvas.panels(ax, 2, result)
     for view, measure in zip(axes, measures, strict=True):
         for season, (colour, marks) in _SEASONS.items():
             values, name = skill.sel(season=season, measure=measure), style.part(f"from {season}")
             _by_lead(view, values, name, style.colour(colour), marks)
-    canvas.set_titles(axes, [_MEASURES[measure] for measure in measures], letters)
-    canvas.add_legend(axes)
-    return figure
+    return canvas.finish(axes, [_MEASURES[measure] for measure in measures], letters)
 
 
 def reliability(
@@ -223,25 +211,72 @@ def reliability(
     style = Style(color, label)
     require(result, ["bin_frequency"], "hindcast()")
     ours = result.sel(model="forecast").isel(mode=0, missing_dims="ignore")
-    figure, axes = canvas.panels(ax, 1, result, width=4.2, height=4.2)
-    axes[0].plot([0, 100], [0, 100], color="0.75", lw=0.8)
+    (view,) = canvas.panels(ax, 1, result, width=4.2, height=4.2)
+    view.plot([0, 100], [0, 100], color="0.75", lw=0.8)
     places = np.unique(np.ceil(ours.sizes["lead"] * np.array([0.25, 0.5, 1])).astype(int) - 1)
     for place, (colour, marks) in zip(places, _SEASONS.values(), strict=False):
         bins = ours.isel(lead=place)
         frequency = 100 * bins["bin_frequency"].where(bins["bin_count"] >= _LEAST_IN_BIN)
-        name = style.part(f"lead {bins['lead'].values}")
-        axes[0].plot(
-            100 * bins["bin_probability"],
-            frequency,
-            marks,
-            color=style.colour(colour),
-            ms=4,
-            label=name,
-        )
-    axes[0].set(xlabel="Forecast probability (%)", ylabel="Observed frequency (%)")
-    canvas.set_titles(axes, ["Reliability"])
-    canvas.add_legend(axes)
-    return figure
+        given, name = 100 * bins["bin_probability"], style.part(f"lead {bins['lead'].values}")
+        view.plot(given, frequency, marks, color=style.colour(colour), ms=4, label=name)
+    view.set(xlabel="Forecast probability (%)", ylabel="Observed frequency (%)")
+    return canvas.finish([view], ["Reliability"])
+
+
+def forecast_skill(
+    verified: xr.Dataset,
+    *,
+    color: Color = None,
+    label: str | None = None,
+    letters: Letters = True,
+    ax: Where = None,
+) -> Figure:
+    """Draw an ensemble forecast's spread and error by lead, and its members' phases.
+
+    Parameters
+    ----------
+    verified : xarray.Dataset
+        The result of `verify_forecast`. The second panel needs its `phases`.
+    color, label : optional
+        The colour of the spread and the error, and the name in the legend. With them and `ax`,
+        several results can share the axes.
+    letters : bool or sequence of str, default True
+        The panels' letters, as in "cd". True starts from (a) if there are several.
+    ax : matplotlib axes, optional
+        One for each panel, or one for the first alone. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=5))
+    >>> scores = nlpca.EOF(n_modes=3).fit(anom).scores()
+    >>> forecast = scores[-6:].drop_vars("time").rename(time="lead").expand_dims(member=2)
+    >>> leads = ("lead", range(6), {"units": "months"})
+    >>> forecast = forecast.assign_coords(time=scores["time"].values[-6], lead=leads)
+    >>> nlpca.plot.forecast_skill(nlpca.verify_forecast(forecast, scores)).axes[0].get_xlabel()
+    'Lead (months)'
+    """
+    style = Style(color, label)
+    require(verified, ["lead", "spread", "distance"], "verify_forecast()")
+    verified = verified.sortby("lead")
+    count = 1 + ("phase_share" in verified and canvas.count_of(ax) != 1)
+    axes = canvas.panels(ax, count, verified, width=2.4 * (count + 1), height=3.5)
+    for name, text, colour, marks in (
+        ("spread", style.part("spread"), style.colour(PINK), "o--"),
+        ("distance", style.part("mean to observation"), style.colour(GREEN), "s-"),
+        ("climatology_distance", "climatology to observation", GREY, ".:"),
+    ):
+        _by_lead(axes[0], verified[name], text, colour, marks)
+    axes[0].set_ylabel("Distance in the embedding")
+    canvas.start_at_zero(axes[0])
+    for view in axes[1:]:
+        _phase_bars(view, _lead_axis(view, verified), verified["phase_share"], verified, "Members")
+    title = "Spread and error" if verified["n_verified"].any() else "Spread; no observations yet"
+    return canvas.finish(axes, [title, "Phases"][:count], letters)
 
 
 def _skill(result: xr.Dataset) -> xr.DataArray:
@@ -250,19 +285,35 @@ def _skill(result: xr.Dataset) -> xr.DataArray:
 
 
 def _by_lead(view: Axes, values: xr.DataArray, label: str, colour: Color, marks: str) -> None:
-    leads, unit = values["lead"].values, values["lead"].attrs.get("units")
-    if leads.dtype.kind == "m":
-        leads, unit = leads / np.timedelta64(1, "D"), "days"
+    leads = _lead_axis(view, values)
     if values.notnull().any():
         view.plot(leads, values, marks, color=colour, ms=3.5, lw=1.2, label=label)
+
+
+def _lead_axis(view: Axes, result: canvas.Labelled) -> np.ndarray:
+    """Label x as the result's lead, and return the leads as numbers."""
+    leads, unit = result["lead"].values, result["lead"].attrs.get("units")
+    if leads.dtype.kind == "m":
+        leads, unit = leads / np.timedelta64(1, "D"), "days"
     view.set_xlabel(plain(f"Lead ({unit})" if unit else "Lead"))
     canvas.whole_ticks(view)
+    return leads
+
+
+def _phase_bars(view: Axes, x: np.ndarray, shares: xr.DataArray, origin: object, name: str) -> None:
+    """Stack the (lead, phase) shares, in per cent."""
+    below, width = np.zeros(len(x)), 0.85 * (abs(np.diff(x)).min() if len(x) > 1 else 1)
+    for phase in shares["phase"].values:
+        share = 100 * shares.sel(phase=phase).fillna(0).values
+        text, colour = canvas.phase_styles(origin).get(phase, (f"class {phase}", f"C{abs(phase)}"))
+        view.bar(x, share, width, below, color=colour, label=text)
+        below = below + share
+    view.set(ylabel=f"{name} (%)", ylim=(0, 100))
 
 
 def _month_ticks(view: Axes) -> None:
     """Dates on an axis of month numbers, a whole number of seasons apart."""
     first, last = int(np.ceil(view.dataLim.x0)), int(view.dataLim.x1)
-    most = max(int(72 * view.bbox.width / view.figure.dpi / font_size("xtick.labelsize") / 5), 2)
-    step = 3 * -(-(last - first + 1) // (3 * most))
-    ticks = np.arange(last, first - 1, -step)
-    view.set_xticks(ticks, [month_name(n) for n in ticks.tolist()])
+    most = max(round(0.6 * view.xaxis.get_tick_space()), 2)
+    ticks = range(last, first - 1, -3 * -(-(last - first + 1) // (3 * most)))
+    view.set_xticks(ticks, map(month_name, ticks))
