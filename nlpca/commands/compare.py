@@ -114,7 +114,10 @@ def compare_files(
 
     jobs = Jobs(config, folder)
     with folders.locked(folder):
-        _require_free(folder, config.overwrite)
+        if (folder / folders.METRICS).exists():
+            raise InputError(f"{folder} holds a trained run. Choose another hydra.run.dir.")
+        written = (folders.COMPARISON, folders.CONFIG, folders.RESULTS, folders.REPORT)
+        folders.files_to_replace(folder, written, config.overwrite)
         shutil.rmtree(jobs.rows, ignore_errors=True)  # a killed command left it
         try:
             jobs.fit_reference()
@@ -132,14 +135,3 @@ def compare_files(
         notes = {name: row.attrs["note"] for name, row in rows.items()} | failures
         write_report(result, {name: notes[name] for name in names}, jobs.config, settings, folder)
     return result
-
-
-def _require_free(folder: Path, overwrite: bool) -> None:
-    if (folder / folders.METRICS).exists():
-        raise InputError(f"{folder} holds a trained run. Choose another hydra.run.dir.")
-    written = (folders.COMPARISON, folders.CONFIG, folders.RESULTS, folders.REPORT)
-    if (taken := [name for name in written if (folder / name).exists()]) and not overwrite:
-        raise InputError(
-            f"{folder} already holds {', '.join(taken)}. Choose another folder, or add "
-            "overwrite=true."
-        )

@@ -26,7 +26,10 @@ from nlpca.runs import board, folders
 from nlpca.runs.config import EvaluateConfig, build, literal
 from nlpca.runs.results import Results
 from nlpca.runs.run import Run, flat
+from nlpca.runs.user_network import imported
 from nlpca.runs.wording import as_text, listing
+
+_MAIN_FILES = {"fields": "data", "forecast_fields": "forecast", "hindcasts": "forecast"}
 
 
 def evaluate(config: EvaluateConfig, folder: Path) -> None:
@@ -36,6 +39,8 @@ def evaluate(config: EvaluateConfig, folder: Path) -> None:
     check_count("event_types", config.event_types, least=0, most=10**3)
     check_share("false_discovery_rate", config.false_discovery_rate)
     build(MapStyle, config.maps, "maps")
+    for module in config.imports:  # never those in the run's own config, which may be a stranger's
+        imported(module, "imports")
     if not os.access(folder, os.W_OK):
         raise InputError(
             f"{folder} is read-only, and the report is written there. Copy the folder, make the "
@@ -54,6 +59,12 @@ def evaluate(config: EvaluateConfig, folder: Path) -> None:
 
 def compute_results(run: Run, config: EvaluateConfig) -> Results:
     """All that results.nc will hold for `run`."""
+    for group, main in _MAIN_FILES.items():
+        if getattr(config, group) and not getattr(config, main).path:
+            raise InputError(f"{group} needs the main field's file too, as {main}.path.")
+    if config.check_range is not None:
+        for model in run.fitted_models:
+            model.check_range = config.check_range
     results = Results(run, config)
     with regridding_notices() as notices:
         workflow_of(run.metrics["kind"])(run).add_results(results)
@@ -73,7 +84,7 @@ def report_page(results: Results) -> Page:
     page.sections = [*workflow.sections(results), paper]
     versions = dict.fromkeys([run.metrics["versions"]["nlpca"], __version__])
     software = f"The analysis used nlpca {listing(versions)}."
-    methods = *data_text.methods(run, workflow.reducer), *workflow.methods(results), software
+    methods = *data_text.methods(run), *workflow.methods(results), software
     page.methods = " ".join(methods)
     further = {"new observations": results.config.data, "forecast": results.config.forecast}
     page.facts = {name: x.path for name, x in further.items() if x.path} | data_text.facts(run)

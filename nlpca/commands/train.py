@@ -16,8 +16,7 @@ from nlpca import __version__
 from nlpca.enso.boxes import NINO_BOXES
 from nlpca.errors import InputError
 from nlpca.options import check_choice, check_count
-from nlpca.preprocess.several import first_field
-from nlpca.report.kinds import WORKFLOWS, Workflow, workflow_of
+from nlpca.report.kinds import Workflow, workflow_of
 from nlpca.report.kinds.base import Training
 from nlpca.runs import board, folders, further_fields, inputs
 from nlpca.runs.config import TrainConfig
@@ -25,6 +24,7 @@ from nlpca.runs.fingerprint import fingerprints
 from nlpca.runs.index import checked_box, index_series
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
+from nlpca.runs.user_network import imported
 from nlpca.training.monitor import Monitor
 
 _LIBRARIES = ("torch", "lightning", "numba", "numpy", "xarray", "scikit-learn")
@@ -40,7 +40,9 @@ def train(
 ) -> Run:
     """Train into `folder`. An unfinished run there goes on from its checkpoints."""
     _check_options(config)
-    kind = workflow_of(config.model["name"])
+    for module in config.imports:
+        imported(module, "imports")
+    kind = workflow_of(config.model.get("name"))
     run = Run(config, _unfitted_models(config, kind))
     workflow = kind(run)
     run.config = further_fields.located(config)
@@ -48,12 +50,7 @@ def train(
         torch.set_num_threads(threads)
         threadpool_limits(threads)
     with folders.locked(folder):
-        taken = [name for name in folders.RUN_FILES if (folder / name).exists()]
-        if taken and not config.overwrite:
-            raise InputError(
-                f"{folder} already holds {', '.join(taken)}. Choose another folder, or add "
-                "overwrite=true."
-            )
+        taken = folders.files_to_replace(folder, folders.RUN_FILES, config.overwrite)
         logs = (folder / folders.TENSORBOARD).glob("events.out.*")
         outdated_logs = list(logs) if folders.METRICS in taken else []
         _fit(workflow, folder, label, progress)
@@ -77,19 +74,8 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
         run.analyses[name] = series.to_dataset(name=name)
     with SummaryWriter(str(folder / folders.TENSORBOARD)) as writer:
         monitor = Monitor(progress=progress, checkpoints=folder / folders.CHECKPOINTS)
-        workflow.fit(
-            Training(
-                raw,
-                first_field(all_fields),
-                all_raw,
-                all_fields,
-                preparation,
-                inputs.sample_dim(raw),
-                monitor,
-                writer,
-                notes,
-            )
-        )
+        dim = inputs.sample_dim(raw)
+        workflow.fit(Training(all_raw, all_fields, preparation, dim, monitor, writer, notes))
         run.metrics = {
             "label": label,
             "kind": run.config.model["name"],
@@ -103,7 +89,6 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
 
 
 def _check_options(config: TrainConfig) -> None:
-    check_choice("model.name", config.model.get("name"), WORKFLOWS)
     inputs.preparation(config.data)
     further_fields.data_configs(config)
     check_choice("data.nino_box", config.data.nino_box, NINO_BOXES)

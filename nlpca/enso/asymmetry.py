@@ -111,8 +111,9 @@ def asymmetry(
 
 def has_ends(model: Any) -> bool:
     """Whether a model has a fitted curve whose two ends are one map each."""
-    is_plain = isinstance(getattr(model, "layout_", None), Layout)
-    return is_plain and hasattr(model, "maps_along") and not model.circular
+    if not hasattr(model, "maps_along") or not hasattr(model, "preprocessor_"):
+        return False
+    return not (model.circular or model.preprocessor_.names or model.preprocessor_.lagged)
 
 
 def peak_longitudes(model: Any) -> dict[str, float]:
@@ -122,7 +123,8 @@ def peak_longitudes(model: Any) -> dict[str, float]:
             "model must be an NLPCA with an open curve, fitted to one field without lags."
         )
     ends = model.maps_along(model.scores().sel(mode=1).quantile([0.01, 0.99]).values)
-    ends = ends - model.layout_.to_field(xr.DataArray(0 * model.layout_.mean, dims="feature"))
+    layout = model.preprocessor_.main_layout
+    ends = ends - layout.to_field(xr.DataArray(0 * layout.mean, dims="feature"))
     _require_equator(ends)
     if map_dims(ends) == ("lat", "lon"):
         band = select_region(ends, lat=_EQUATOR, lon=_LON)

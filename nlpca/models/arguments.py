@@ -1,17 +1,10 @@
 """What callers pass to a model, put in the form that its parts take."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import xarray as xr
-from torch import Tensor
 
 from nlpca.errors import InputError
-from nlpca.preprocess.several import as_fields, by_field
-
-Data = xr.DataArray | np.ndarray | Tensor
-FieldData = Data | xr.Dataset | Mapping[str, Data]  # one field, or several by name
+from nlpca.preprocess.preprocessor import Data, without_tensor
 
 
 def sample_dim(y: object, dim: str) -> str:
@@ -19,24 +12,9 @@ def sample_dim(y: object, dim: str) -> str:
     return y if isinstance(y, str) else dim
 
 
-def on_host(data: FieldData) -> Any:
-    """`data`, with NumPy arrays in place of tensors."""
-    return by_field(without_tensor, data)
-
-
-def without_tensor(values: Any) -> Any:
-    """A tensor as a NumPy array, and anything else as it is."""
-    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values
-
-
-def as_input(data: FieldData, dim: str) -> Any:
-    """What was given to `fit`: one field, or a dict of labelled fields."""
-    return as_fields(data := on_host(data), dim) or data
-
-
 def as_scores(scores: Data, n_modes: int) -> xr.DataArray:
     """Scores with `mode` last, holding modes 1 to m."""
-    labelled = on_host(scores)
+    labelled = without_tensor(scores)
     if not isinstance(labelled, xr.DataArray):
         values = np.asarray(labelled, dtype=float)
         if values.ndim not in (1, 2):

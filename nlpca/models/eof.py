@@ -12,19 +12,18 @@ from nlpca.core.linear.eof import EOFBasis
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.core.linear.sampling import sampling_errors
 from nlpca.errors import InputError
-from nlpca.models.layouts import describe_columns
-from nlpca.models.reducer import Reducer
-from nlpca.models.storage import Groups
+from nlpca.groups import Groups
+from nlpca.models.reducer import PatternReducer
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess.samples import Samples
-from nlpca.preprocess.several import Maps, by_field
+from nlpca.preprocess.several import Maps
 
 # A rotation's time grows faster than the square of this.
 _MOST_ROTATED = 200
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class EOF(Reducer):
+class EOF(PatternReducer):
     """Principal component analysis of a series of fields.
 
     With X the centred (sample, cell) matrix, each cell weighted by the square root of its area, the
@@ -107,7 +106,7 @@ class EOF(Reducer):
         >>> (model.components() ** 2).sum(["lat", "lon"]).round(6).values
         array([1., 1.])
         """
-        return self._components(_along_modes(self._fitted.components_, "feature"))
+        return self._components(self._fitted.components_)
 
     def patterns(self) -> Maps:
         """The modes as maps in the field's units, per standard deviation of their scores.
@@ -127,8 +126,8 @@ class EOF(Reducer):
         >>> nlpca.EOF(n_modes=2).fit(anom).patterns().attrs["units"]
         'degC'
         """
-        rows = _along_modes(self._fitted.loadings_, "feature")
-        return by_field(xr.DataArray.rename, self.layout_.to_pattern(rows), "patterns")
+        rows = self._result("rows", self._fitted.loadings_, "mode", "feature")
+        return self.preprocessor_.to_patterns(rows, "patterns")
 
     def spectrum(self) -> xr.Dataset:
         """The EOFs' variances with their sampling errors, and which modes are distinct.
@@ -146,8 +145,8 @@ class EOF(Reducer):
             Along `mode`: `variance` and `variance_error`; `explained_variance_ratio` and
             `ratio_error`, which are those over the whole field's variance; `effective_samples`;
             `overlaps_next`; and `separated`, where the bar overlaps neither neighbour's.
-            `NLPCA.eof` and models saved by 0.1.0 do not know the mode after their last, so they
-            leave the last one out.
+            A model that does not know the mode after its last, such as `NLPCA.eof`, leaves the last
+            one out.
 
         Examples
         --------
@@ -179,34 +178,14 @@ class EOF(Reducer):
             self.provenance,
         )
 
-    def explained_variance_ratio(self) -> xr.DataArray:
-        """Each mode's share of the whole (weighted) field's variance.
-
-        Returns
-        -------
-        xarray.DataArray
-            Along `mode`, from 0 to 1.
-
-        Examples
-        --------
-        >>> import nlpca
-        >>> model = nlpca.EOF(n_modes=3).fit(nlpca.lorenz63())
-        >>> round(model.explained_variance_ratio().sum().item(), 6)
-        1.0
-        """
-        shares = _along_modes(self._fitted.variances_ / self._fitted.basis_.total_variance)
-        return shares.rename("explained_variance_ratio").assign_attrs(self.provenance)
-
     def __repr__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return f"EOF(n_modes={self.n_modes}, area_weights={self.area_weights}), not fitted"
-        shares = 100 * self.explained_variance_ratio().values
+        shares = 100 * self._shares()
         leading = ", ".join(f"{share:.1f}%" for share in shares[:3])
-        simulated = ", simulated" if self.provenance.get("source") == "simulated" else ""
-        basis, rotated = self._fitted.basis_, f"{self.rotation} " if self.rotation else ""
+        rotated = f"{self.rotation} " if self.rotation else ""
         return (
-            f"EOF: {len(shares)} {rotated}mode(s) of {len(basis.scores)} samples x "
-            f"{describe_columns(self.layout_)}{simulated}\n"
+            f"EOF: {len(shares)} {rotated}mode(s) of {self.preprocessor_}\n"
             f"  explained variance: {leading}{', ...' if len(shares) > 3 else ''} "
             f"({shares.sum():.1f}% in all)"
         )
@@ -216,11 +195,15 @@ class EOF(Reducer):
         self._require_fit()
         return self.estimator_
 
+    def _shares(self) -> np.ndarray:
+        return self._fitted.variances_.cpu().numpy() / self._fitted.basis_.total_variance
+
+    def _patterns(self) -> Tensor:
+        return self._fitted.loadings_ if self._fitted.standardize else self._fitted.components_
+
     def _label(self, scores: Tensor, samples: Samples) -> xr.DataArray:
-        fitted = self._fitted
-        axes = fitted.loadings_ if fitted.standardize else fitted.components_
-        shares = {SHARES: (fitted.variances_ / fitted.basis_.total_variance).tolist()}
-        signature = basis_signature(axes.cpu().numpy())
+        shares = {SHARES: self._shares().tolist()}
+        signature = basis_signature(self._patterns().cpu().numpy())
         return super()._label(scores, samples).assign_attrs(signature | shares)
 
     def _estimator_groups(self) -> Groups:
@@ -244,13 +227,9 @@ class EOF(Reducer):
 
 def basis_to_dataset(basis: EOFBasis) -> xr.Dataset:
     """EOFs as the model file holds them, without their scores."""
-    return xr.Dataset(
-        {
-            "patterns": _along_modes(basis.patterns, "feature"),
-            "variances": _along_modes(basis.variances),
-            "total_variance": basis.total_variance,
-        }
-    )
+    patterns = ("mode", "feature"), basis.patterns.cpu().numpy()
+    saved = xr.Dataset({"patterns": patterns, "variances": ("mode", basis.variances.cpu().numpy())})
+    return saved.assign(total_variance=basis.total_variance)
 
 
 def basis_from_dataset(saved: xr.Dataset, scores: Tensor) -> EOFBasis:
@@ -261,8 +240,3 @@ def basis_from_dataset(saved: xr.Dataset, scores: Tensor) -> EOFBasis:
         variances=torch.from_numpy(saved["variances"].values),
         total_variance=float(saved["total_variance"]),
     )
-
-
-def _along_modes(values: Tensor, *trailing: str) -> xr.DataArray:
-    modes = {"mode": np.arange(1, len(values) + 1)}
-    return xr.DataArray(values.cpu().numpy(), dims=("mode", *trailing), coords=modes)

@@ -8,8 +8,8 @@ import xarray as xr
 from nlpca.enso.boxes import Box, box_index, definition
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
+from nlpca.groups import Groups, nest, unnest
 from nlpca.models.forecast_inputs import checked_series
-from nlpca.models.storage import Groups, nest, unnest
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.samples import storable

@@ -13,17 +13,17 @@ from nlpca.conventions.provenance import phases_of
 from nlpca.core.lags import checked_lags
 from nlpca.enso.boxes import Box
 from nlpca.errors import InputError
+from nlpca.groups import Groups, nest, unnest
 from nlpca.models import forecast_inputs as inputs
 from nlpca.models.eof import EOF
 from nlpca.models.forecast_regression import ScoreRegression
 from nlpca.models.forecast_target import Target
-from nlpca.models.layouts import field_names
-from nlpca.models.parameters import Parameters
-from nlpca.models.reducer import FieldData, Reducer
-from nlpca.models.storage import Groups, Stored, nest, unnest
+from nlpca.models.reducer import Reducer
+from nlpca.models.storage import Stored
 from nlpca.options import check_count, check_number, searched
 from nlpca.preprocess import several
 from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.several import Maps, Prepare
 from nlpca.statistics.skill import normal_forecast
@@ -35,7 +35,7 @@ _LEAST_RIDGE = 1e-6
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Forecaster(Parameters, Stored):
+class Forecaster(Stored):
     """Forecast Nino-3.4 or another monthly index from one or several fields, with probabilities.
 
     The target at each lead is regressed on the embedding's recent scores x, by kernel ridge
@@ -139,7 +139,7 @@ class Forecaster(Parameters, Stored):
         if any(own and own.season is not None for own in several.each_field(self.prepare)):
             raise InputError("A forecast needs every month, so its preparation takes no season.")
         if not isinstance(self.embedding, Reducer):
-            raise InputError(f"embedding must be an EOF, Isomap or NLPCA, not {self.embedding!r}.")
+            raise InputError(f"embedding must be a reducer, such as EOF, not {self.embedding!r}.")
         if self.embedding.prepare is not None or self.embedding.lags is not None:
             raise InputError("Give prepare and lags to the Forecaster, and not to its embedding.")
         self.embedding.check_options()
@@ -334,7 +334,7 @@ class Forecaster(Parameters, Stored):
         >>> model.layout_.mask.dims
         ('lat', 'lon')
         """
-        return self.embedding_.layout_
+        return self.embedding_.layout
 
     def to_groups(self) -> Groups:
         self._require_fit()
@@ -371,8 +371,7 @@ class Forecaster(Parameters, Stored):
         return hasattr(self, "regression_")
 
     def _fitted_fields(self, data: FieldData) -> Maps:
-        names = field_names(self.layout_)
-        return inputs.monthly_fields(several.fitted_fields(data, names) if names else data)
+        return inputs.monthly_fields(self.embedding_.preprocessor_.select(data))
 
     def _make_target(self) -> Target:
         return Target("3.4" if self.target is None else self.target, self.minus, self.target_field)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
+import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
@@ -12,15 +13,14 @@ from nlpca.core.graph.estimator import IsomapEstimator
 from nlpca.core.graph.isomap import Embedding
 from nlpca.core.graph.minplus import Edges
 from nlpca.core.graph.neighbour_graph import NeighbourGraph
-from nlpca.models.layouts import describe_columns
-from nlpca.models.reducer import Reducer
-from nlpca.models.storage import Groups
+from nlpca.groups import Groups
+from nlpca.models.reducer import PatternReducer
 from nlpca.options import check_count, check_flag, searched
 from nlpca.preprocess.several import Maps
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Isomap(Reducer):
+class Isomap(PatternReducer):
     """Isometric feature mapping (Tenenbaum et al. 2000), as Tseng (2022) applies it to fields.
 
     Samples are joined to their nearest neighbours. With G the lengths of the shortest paths, and H
@@ -138,28 +138,7 @@ class Isomap(Reducer):
         >>> model.components().dims
         ('mode', 'lat', 'lon')
         """
-        return self._components(self._result("rows", self._fitted.patterns, "mode", "feature"))
-
-    def explained_variance_ratio(self) -> xr.DataArray:
-        """The share of the whole (weighted) field's variance that each component explains.
-
-        Returns
-        -------
-        xarray.DataArray
-            Along `mode`, from 0 to 1.
-
-        Examples
-        --------
-        >>> import nlpca
-        >>> model = nlpca.Isomap().fit(nlpca.anomalies(nlpca.simulated_pacific(years=10)))
-        >>> model.explained_variance_ratio().sum().item() < 1
-        True
-        """
-        fitted = self._fitted
-        explained = fitted.scores.square().sum(0) * fitted.patterns.square().sum(1)
-        total = sum(rows.double().square().sum() for rows in self.estimator_.rows_.split(256))
-        total += len(fitted.scores) * self.timing_.omitted_variance
-        return self._result("explained_variance_ratio", explained / total, "mode")
+        return self._components(self._fitted.patterns)
 
     def residual_variance(self) -> xr.DataArray:
         """1 - R^2 between geodesic and embedded distances, which shows how many modes are needed.
@@ -229,18 +208,16 @@ class Isomap(Reducer):
             return f"Isomap(n_modes={self.n_modes}, n_neighbors={self.n_neighbors}), not fitted"
         fitted, n_samples = self._fitted, len(self.estimator_.rows_)
         notes = {
-            "simulated": self.provenance.get("source") == "simulated",
             f"{len(fitted.sources)} landmarks": len(fitted.sources) < n_samples,
             f"{fitted.graph.n_pieces} pieces bridged": fitted.graph.n_pieces > 1,
         }
         n_searched = len(self.estimator_.residuals_)
         chosen = f" (chosen from {n_searched})" if n_searched > 1 else ""
         return (
-            f"Isomap: {fitted.scores.shape[1]} mode(s) of {n_samples} samples x "
-            f"{describe_columns(self.layout_)}"
+            f"Isomap: {fitted.scores.shape[1]} mode(s) of {self.preprocessor_}"
             f"{''.join(f', {note}' for note, applies in notes.items() if applies)}\n"
             f"  n_neighbors: {self.n_neighbors_}{chosen}\n"
-            f"  explained variance: {float(self.explained_variance_ratio().sum()):.1%} in all"
+            f"  explained variance: {self._shares().sum():.1%} in all"
         )
 
     @property
@@ -248,27 +225,26 @@ class Isomap(Reducer):
         self._require_fit()
         return self.estimator_.embedding_
 
-    def _linear_patterns(self) -> Tensor:
+    def _patterns(self) -> Tensor:
         return self._fitted.patterns
 
-    def _result(self, name: str, values: Tensor, *dims: str) -> xr.DataArray:
-        result = xr.DataArray(values.cpu().numpy().copy(), dims=dims, name=name)
-        counted = {dim: result[dim] + 1 for dim in dims if dim in ("mode", "dimension")}
-        return result.assign_coords(counted).assign_attrs(self.provenance)
+    def _shares(self) -> np.ndarray:
+        fitted = self._fitted
+        explained = fitted.scores.square().sum(0) * fitted.patterns.square().sum(1)
+        total = sum(rows.double().square().sum() for rows in self.estimator_.rows_.split(256))
+        total += len(fitted.scores) * self.timing_.omitted_variance
+        return (explained / total).cpu().numpy()
 
     def _estimator_groups(self) -> Groups:
         fitted, graph = self._fitted, self._fitted.graph
-        tensors = {
-            "rows": (("row", "feature"), self.estimator_.rows_),
-            "patterns": (("mode", "feature"), fitted.patterns),
-            "projection": (("source", "mode"), fitted.projection),
-            "offset": (("mode",), fitted.offset),
-            **{
-                f"residuals_{k}": (("mode",), values)
-                for k, values in self.estimator_.residuals_.items()
-            },
+        arrays = {
+            "rows": (("row", "feature"), self.estimator_.rows_.cpu().numpy()),
+            "patterns": (("mode", "feature"), fitted.patterns.cpu().numpy()),
+            "projection": (("source", "mode"), fitted.projection.cpu().numpy()),
+            "offset": (("mode",), fitted.offset.cpu().numpy()),
         }
-        arrays = {name: (dims, values.cpu().numpy()) for name, (dims, values) in tensors.items()}
+        for count, residuals in self.estimator_.residuals_.items():
+            arrays[f"residuals_{count}"] = ("mode",), residuals.cpu().numpy()
         links = {
             "starts": ("node_bound", graph.edges.starts),
             "targets": ("edge", graph.edges.targets),

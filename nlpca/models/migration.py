@@ -1,9 +1,10 @@
-"""Model files of format 1, from nlpca 0.1.0, brought to format 2 as they are read.
+"""Model files of earlier formats, brought up to date as they are read, one format at a time.
 
-An option that format 2 added needs no line here if its default does what 0.1.0 did, as
-`prepare=None` does.
+Format 1 is nlpca 0.1.0's, and format 2 is 0.2.0's. A new option needs no line here if its default
+does what the earlier release did, as `prepare=None` does.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ import xarray as xr
 
 from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
+from nlpca.groups import Groups, nest, unnest
+from nlpca.preprocess.several import ONLY
+
+FORMAT_VERSION = 3
 
 _REASONS = {
     "linear noise gains as much over PCA": Reason.NOISE,
@@ -25,10 +30,45 @@ _REASONS = {
 }
 
 
-def from_format_1(model: dict[str, Any], groups: dict[str, xr.Dataset], prefix: str = "") -> None:
-    """Change a model's description and its groups, whose names start with `prefix`, in place."""
+def migrate(model: dict[str, Any], groups: Groups, version: int) -> None:
+    """Bring the description and the groups of a file of format `version` up to date, in place."""
+    for step in (_from_format_1, _from_format_2)[version - 1 :]:
+        step(model, groups)
+
+
+def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
+    for prefix in ("", "embedding/"):
+        if f"{prefix}scores" in groups:
+            _gather_preprocessor(groups, prefix)
+
+
+def _gather_preprocessor(groups: Groups, prefix: str) -> None:
+    """A reducer's preparation, layout, lags and samples lay apart, and one field unlike several."""
+    parts = ("preparation", "layout", "fields", "lagged", "samples")
+    old = {
+        key.removeprefix(prefix): groups.pop(key)
+        for key in list(groups)
+        if key.startswith(tuple(prefix + part for part in parts))
+    }
+    new = {"samples": old["samples"], **nest("lagged", unnest("lagged", old))}
+    alone = xr.Dataset(attrs={"scales": json.dumps({ONLY: 1.0}), "dim": "time"})
+    new["fields"] = old.get("fields/joint", alone)
+    described = json.loads(old["preparation"].attrs["options"]) if "preparation" in old else {}
+    for number, name in enumerate(json.loads(new["fields"].attrs["scales"])):
+        field = f"field_{number}"
+        new[f"{field}/layout"] = old["layout" if name == ONLY else f"fields/{field}"]
+        own, place = described, "preparation"
+        if "by_name" in described:
+            own, place = described["by_name"][name], f"preparation/{field}"
+        if own:
+            new[f"{field}/preparation"] = xr.Dataset(attrs={"options": json.dumps(own)})
+            new |= nest(f"{field}/preparation", unnest(place, old))
+    groups |= nest(f"{prefix}preprocessor", new)
+
+
+def _from_format_1(model: dict[str, Any], groups: Groups, prefix: str = "") -> None:
     if model["class"] == "PhaseClassifier":
-        from_format_1(model["options"]["embedding"], groups, "embedding/")
+        _from_format_1(model["options"]["embedding"], groups, "embedding/")
         # The classifier always saw every mode.
         groups["chosen"]["dimension"] = groups["embedding/scores"].sizes["mode"]
     if model["class"] == "NLPCA":

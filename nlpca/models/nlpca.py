@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -20,15 +20,16 @@ from nlpca.core.autoencoder.torch_module import Autoencoder
 from nlpca.core.autoencoder.user_network import MakeNetwork
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
+from nlpca.groups import Groups
 from nlpca.models import nlpca_tables as tables
+from nlpca.models.arguments import sample_dim
 from nlpca.models.eof import EOF, basis_from_dataset, basis_to_dataset
-from nlpca.models.field_shares import field_shares_table
 from nlpca.models.nlpca_findings import findings
 from nlpca.models.nlpca_grids import search_grids
-from nlpca.models.reducer import FieldData, Reducer, as_input, sample_dim
-from nlpca.models.storage import Groups, nest, unnest
+from nlpca.models.reducer import Reducer
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess.piles import share_at_bound
+from nlpca.preprocess.preprocessor import FieldData, as_input
 from nlpca.preprocess.several import Maps, each_field
 from nlpca.training.estimator import NLPCAEstimator
 from nlpca.training.monitor import Monitor
@@ -145,21 +146,9 @@ class NLPCA(Reducer):
             raise InputError("A circular bottleneck gives one angle a mode. Leave modal=True.")
 
     def make_estimator(self) -> NLPCAEstimator:
-        return NLPCAEstimator(
-            n_modes=self.n_modes,
-            modal=self.modal,
-            grids=self._grids(),
-            n_eofs=self.n_eofs,
-            selection=self.selection,
-            validation=self.validation,
-            patience=self.patience,
-            n_surrogates=self.n_surrogates,
-            circular=self.circular,
-            hierarchical=self.hierarchical,
-            arc_length=self.arc_length,
-            network=self.network,
-            device=self.device,
-        )
+        # The estimator takes these options as they are, and the rest as its grids.
+        names = self.get_params().keys() & {option.name for option in fields(NLPCAEstimator)}
+        return NLPCAEstimator(grids=self._grids(), **{name: getattr(self, name) for name in names})
 
     def fit(
         self,
@@ -193,7 +182,8 @@ class NLPCA(Reducer):
         fitted = self.make_estimator().fit(rows, self.timing_, monitor=monitor)
         at_bound = max(share_at_bound(field, dim) for field in each_field(as_input(data, dim)))
         self.tables_ = tables.tabulate(fitted, self.samples_, at_bound)
-        self.tables_ |= field_shares_table(fitted, self.layout_, rows)
+        if self.preprocessor_.names:
+            self.tables_["field_shares"] = tables.field_shares(fitted, self.preprocessor_, rows)
         fitted.outcomes_.clear()  # the tables say all that is needed of the other networks
         self.estimator_ = fitted
         return self
@@ -211,29 +201,11 @@ class NLPCA(Reducer):
         (600, 3)
         """
         self._require_fit()
-        return deepcopy(self._sharing_rows(EOF, self.estimator_.eof_, n_modes=self.n_eofs))
-
-    def explained_variance_ratio(self) -> xr.DataArray:
-        """The share of the whole weighted field's variance that each mode explains.
-
-        For mode 1 it is 1 - MSE / variance, Monahan's (2001) fraction of explained variance
-        (FEV). For a later mode it is how much that mode raises the FEV.
-
-        Returns
-        -------
-        xarray.DataArray
-            Along `mode`. A nonmodal fit has one value in all, unless it is hierarchical.
-
-        Examples
-        --------
-        >>> import nlpca
-        >>> model = nlpca.NLPCA(hidden=2, penalty=0, n_members=8, n_surrogates=0)
-        >>> model = model.fit(nlpca.lorenz63())
-        >>> bool(model.explained_variance_ratio()[0] > model.eof.explained_variance_ratio()[0])
-        True
-        """
-        shares = self._table("shares")["share"]
-        return shares.rename("explained_variance_ratio").assign_attrs(self.provenance)
+        shared = {option.name: getattr(self, option.name) for option in fields(Reducer)}
+        eof = EOF(**shared | {"n_modes": self.n_eofs})
+        eof.preprocessor_, eof.estimator_ = self.preprocessor_, self.estimator_.eof_
+        eof.tables_ = {}
+        return deepcopy(eof)
 
     def summary(self) -> xr.Dataset:
         """What was found for each mode: whether it is curved, why, and how much it explains.
@@ -535,9 +507,6 @@ class NLPCA(Reducer):
         signature = basis_signature(self.estimator_.eof_.basis_.patterns.cpu().numpy())
         return xr.DataArray(points, coords, list(coords), "pcs", self.provenance | signature)
 
-    def _shares_by_field(self) -> np.ndarray:
-        return self.tables_["field_shares"]["share"].values
-
     def _table(self, name: str) -> xr.Dataset:
         provenance = self.provenance
         return self.tables_[name].copy(deep=True).assign_attrs(provenance)
@@ -549,11 +518,9 @@ class NLPCA(Reducer):
             "rows": xr.Dataset(rows),
             "eof/basis": basis_to_dataset(fitted.eof_.basis_),
             **{f"mode_{n}": tables.mode_to_dataset(m) for n, m in enumerate(fitted.modes_, 1)},
-            **nest("tables", self.tables_),
         }
 
     def _restored_estimator(self, groups: Groups, scores: Tensor) -> NLPCAEstimator:
-        self.tables_ = unnest("tables", groups)
         numbers = self.tables_["summary"]["mode"].values
         pcs = torch.from_numpy(groups["rows"]["pcs"].values)
         fitted = self.make_estimator()
@@ -564,5 +531,5 @@ class NLPCA(Reducer):
         ]
         fitted.scores_, fitted.blocks_ = scores, groups["rows"]["blocks"].values
         if self.network is not None:
-            fitted.require_same_network(self.tables_["shares"]["share"].values)
+            fitted.require_same_network(self._shares())
         return fitted

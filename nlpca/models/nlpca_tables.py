@@ -13,8 +13,12 @@ from nlpca.core.autoencoder.modes import Manifold, Mode
 from nlpca.core.autoencoder.network import TanhNetwork
 from nlpca.core.autoencoder.selection import Setting, is_candidate
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
+from nlpca.core.linear.products import as_tensor, times
+from nlpca.groups import Groups
 from nlpca.models.nlpca_findings import describe_rows
-from nlpca.models.storage import Groups
+from nlpca.preprocess.layout import Matrix
+from nlpca.preprocess.preprocessor import Preprocessor
+from nlpca.preprocess.rows import tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.training.estimator import NLPCAEstimator, Outcome
 from nlpca.training.task import Task
@@ -56,6 +60,19 @@ def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) ->
         ),
         "significance": tests,
     }
+
+
+def field_shares(fitted: NLPCAEstimator, fields: Preprocessor, rows: Matrix) -> xr.Dataset:
+    """What each mode adds to 1 - MSE / variance in each of several fields."""
+    patterns, totals = fitted.eof_.basis_.patterns.cpu().numpy(), []
+    is_ordered = fitted.modal or fitted.hierarchical
+    for count in range(1, fitted.n_modes + 1) if is_ordered else [fitted.n_modes]:
+        pcs = fitted.decode(fitted.scores_[:, :count]).numpy()
+        covariances = times(tiled(rows).T, as_tensor(pcs).double()).numpy().T
+        # |x|^2 - |x - a|^2 = (2 x - a) . a, which spares forming the approximation a.
+        excess = (2 * covariances - pcs.T @ pcs @ patterns) / len(pcs)
+        totals.append(fields.shares_by_field(excess, patterns).sum(1))
+    return xr.Dataset({"share": (("field", "mode"), np.diff(np.transpose(totals), prepend=0))})
 
 
 def mode_to_dataset(mode: Mode) -> xr.Dataset:

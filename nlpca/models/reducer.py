@@ -1,12 +1,13 @@
-"""What EOF, NLPCA and Isomap share: a preparation, a layout and an estimator on rows."""
+"""What EOF, NLPCA and Isomap share: a preprocessor and an estimator on rows."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 from torch import Tensor
@@ -15,43 +16,34 @@ from nlpca.core.estimator import RowEstimator, Timing
 from nlpca.core.lags import checked_lags
 from nlpca.errors import InputError
 from nlpca.grids.maps import in_order_of
-from nlpca.models import layouts
-from nlpca.models.arguments import (
-    Data,
-    FieldData,
-    as_input,
-    as_scores,
-    on_host,
-    sample_dim,
-)
-from nlpca.models.field_shares import labelled_shares, shares_by_field
-from nlpca.models.lagged_layout import LaggedLayout, timing_of
-from nlpca.models.parameters import Parameters
-from nlpca.models.storage import Groups, Stored, from_json, nest, to_json, unnest
+from nlpca.groups import Groups, nest, unnest
+from nlpca.models.arguments import as_scores, sample_dim
+from nlpca.models.storage import Stored
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess import several
-from nlpca.preprocess.joint_layout import JointLayout
-from nlpca.preprocess.layout import Layout, Matrix, Samples
-from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.several import Maps, Prepare, by_field
+from nlpca.preprocess.layout import Matrix, Samples
+from nlpca.preprocess.preprocessor import Data, FieldData, Preprocessor, without_tensor
+from nlpca.preprocess.rows import in_batches, squared_lengths
+from nlpca.preprocess.several import Maps, Prepare
 from nlpca.times.months import match_months
 
-Model = TypeVar("Model", bound="Reducer")
+_PREPROCESSING = ("prepare", "lags", "n_lag_pcs", "area_weights", "min_coverage", "device")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Reducer(Parameters, Stored):
+class Reducer(Stored):
     """A map from fields to a few scores and back, and a scikit-learn transformer.
 
-    Fitting sets `preparation_` (raw fields to prepared ones, or None), `layout_` (those to
-    (sample, feature) rows, and back), `samples_` (the fitted rows' labels) and `estimator_` (rows
-    to scores, and back). These are the model's own state; every method returns a copy.
+    Fitting sets `preprocessor_` (raw fields to rows, and back), `estimator_` (rows to scores, and
+    back) and `tables_` (what was measured on the fitted rows). These are the model's own state;
+    every method returns a copy.
 
-    `fit_rows` and `to_rows` are the only way from fields to rows, and `make_estimator` is the only
-    source of estimators. A subclass makes its estimator, stores it, and labels its results.
+    A subclass is a dataclass of its options, with the one method `make_estimator`. It is saved as
+    that estimator's attributes that end in `_`, which must be tensors, arrays or numbers. For
+    anything else, override `_estimator_groups` and `_restored_estimator`.
     """
 
-    n_modes: int
+    n_modes: int = 2
     prepare: Prepare = None
     lags: Sequence[int] | None = None
     n_lag_pcs: int = 50
@@ -106,18 +98,6 @@ class Reducer(Parameters, Stored):
         (600, 2)
         """
 
-    @abstractmethod
-    def explained_variance_ratio(self) -> xr.DataArray:
-        """Along `mode`, each one's share of the whole weighted field's variance."""
-
-    @abstractmethod
-    def _estimator_groups(self) -> Groups:
-        """What `estimator_` has learned, apart from its scores, for the model file."""
-
-    @abstractmethod
-    def _restored_estimator(self, groups: Groups, scores: Tensor) -> RowEstimator:
-        """The fitted estimator that `_estimator_groups` described."""
-
     def fit(self, data: FieldData, y: object = None, *, dim: str = "time") -> Self:
         """Fit the model to a series of fields.
 
@@ -146,6 +126,7 @@ class Reducer(Parameters, Stored):
         """
         rows = self.fit_rows(data, sample_dim(y, dim))
         self.estimator_: Any = self.make_estimator().fit(rows, self.timing_)
+        self.tables_ = self._tabulate(rows)
         return self
 
     def fit_transform(self, data: FieldData, y: object = None, **options: Any) -> xr.DataArray:
@@ -169,7 +150,7 @@ class Reducer(Parameters, Stored):
         >>> nlpca.EOF(n_modes=2).fit_transform(nlpca.lorenz63()).shape
         (600, 2)
         """
-        return self._in_order_of(data, self.fit(data, y, **options).scores())
+        return self._as_output(data, self.fit(data, y, **options).scores())
 
     def scores(self) -> xr.DataArray:
         """The fitted samples' scores.
@@ -214,7 +195,7 @@ class Reducer(Parameters, Stored):
         """
         self._require_fit()
         rows, samples = self.to_rows(data)
-        return self._in_order_of(data, self._label(self.estimator_.transform(rows), samples))
+        return self._as_output(data, self._label(self.estimator_.transform(rows), samples))
 
     def inverse_transform(self, scores: Data, *, lag: int | None = None) -> Maps:
         """The field that the model gives for some scores.
@@ -240,9 +221,105 @@ class Reducer(Parameters, Stored):
         ('time', 'lat', 'lon')
         """
         self._require_fit()
-        if lag is not None:
-            check_choice("lag", lag, getattr(self.layout_, "lags", []))
         return self._decoded(self.estimator_, scores, lag)
+
+    def score(self, data: FieldData, y: object = None) -> float:
+        """The share of the variance of new data that the model gives back from its scores.
+
+        It is `1 - sum |x - approximation|^2 / sum |x - fitted mean|^2` over the prepared, weighted
+        field. scikit-learn's searches maximise it. More modes raise it even on noise, so search
+        other options with it, such as `n_neighbors`.
+
+        Parameters
+        ----------
+        data : xarray.DataArray, array, tensor, dict or Dataset
+            The kind of data that `fit` got.
+        y : ignored
+
+        Returns
+        -------
+        float
+            At most 1.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> data = nlpca.lorenz63()
+        >>> round(nlpca.EOF(n_modes=3).fit(data[:400]).score(data[400:]), 6)
+        1.0
+        """
+        self._require_fit()
+        rows, _ = self.to_rows(data)
+        pairs = self._explaining(rows, self.estimator_.transform(rows))
+        total = np.sum(squared_lengths(rows) + self.preprocessor_.omitted_squares(data))
+        return float(sum(np.vdot(*pair) for pair in pairs) / total)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """The names of the modes as columns, for scikit-learn.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        numpy.ndarray
+            The class's name in lower case, with each mode's number from 1.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> nlpca.EOF(n_modes=2).fit(nlpca.lorenz63()).get_feature_names_out().tolist()
+        ['eof1', 'eof2']
+        """
+        name = type(self).__name__.lower()
+        return np.array([f"{name}{mode}" for mode in self.scores()["mode"].values], dtype=object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what `transform` and `fit_transform` return, as in scikit-learn.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas"}, optional
+            A DataArray, or a DataFrame with a row for each sample. None changes nothing.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> model = nlpca.EOF(n_modes=2).set_output(transform="pandas")
+        >>> list(model.fit_transform(nlpca.lorenz63()))
+        ['eof1', 'eof2']
+        """
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas"))
+            self._sklearn_output_config = {"transform": transform}  # which `clone` copies
+        return self
+
+    def explained_variance_ratio(self) -> xr.DataArray:
+        """The share of the whole weighted field's variance that each mode explains.
+
+        For mode 1 it is 1 - MSE / variance, Monahan's (2001) fraction of explained variance
+        (FEV). For a later mode it is how much that mode raises the FEV. ISOMAP's approximation is
+        here the field's regression on the scores.
+
+        Returns
+        -------
+        xarray.DataArray
+            Along `mode`. A nonmodal NLPCA has one value in all, unless it is hierarchical.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> model = nlpca.EOF(n_modes=3).fit(nlpca.lorenz63())
+        >>> round(model.explained_variance_ratio().sum().item(), 6)
+        1.0
+        """
+        self._require_fit()
+        return self._result("explained_variance_ratio", self._shares(), "mode")
 
     def explained_variance_by_field(self) -> xr.DataArray:
         """The share of each field's variance that each mode explains.
@@ -264,9 +341,10 @@ class Reducer(Parameters, Stored):
         (2, 3)
         """
         self._require_fit()
-        is_joint = layouts.field_names(self.layout_) is not None
-        shares = self._shares_by_field() if is_joint else [self.explained_variance_ratio().values]
-        return labelled_shares(self.layout_, shares)
+        names = self.preprocessor_.names
+        shares = self._shares_by_field() if names else self._shares()[None]
+        result = self._result("explained_variance_by_field", shares, "field", "mode")
+        return result.assign_coords(field=names or [self.preprocessor_.main_layout.name or "field"])
 
     def align_signs(self, index: xr.DataArray, *, modes: Sequence[int] | None = None) -> Self:
         """Choose the modes' arbitrary signs so that they correlate positively with an index.
@@ -291,6 +369,8 @@ class Reducer(Parameters, Stored):
         True
         """
         scores = self.scores()
+        if not hasattr(self.estimator_, "flip_signs"):
+            raise InputError(f"The estimator of {type(self).__name__} has no method flip_signs.")
         if "mode" in index.dims:
             index = index.reindex(mode=scores["mode"])
         else:
@@ -321,10 +401,8 @@ class Reducer(Parameters, Stored):
         (3, 2)
         """
         self._require_fit()
-        self.preparation_: Any
-        if self.preparation_ is not None:
-            raise InputError("This model has a preparation already. To change it, fit a new model.")
-        self.prepare, self.preparation_ = several.unfitted(preparation), deepcopy(preparation)
+        self.preprocessor_.attach(preparation)
+        self.prepare = several.unfitted(preparation)
         return self
 
     def fit_rows(self, data: FieldData, dim: str = "time") -> Matrix:
@@ -352,17 +430,9 @@ class Reducer(Parameters, Stored):
         self.check_options()
         # A refit that fails must not leave old results under the new labels.
         self._forget_fit()
-        field, self.preparation_ = several.fit_preparation(self.prepare, as_input(data, dim), dim)
-        if self.preparation_ is not None and dim not in several.first_field(field).dims:
-            dim = "time"  # it has been given its standard name
-        kind: Any = JointLayout if isinstance(field, dict) else Layout
-        fitted = kind.fit(
-            field, dim=dim, area_weights=self.area_weights, min_coverage=self.min_coverage
-        )
-        if self.lags is not None:
-            lags = checked_lags(self.lags)
-            fitted = LaggedLayout.fit(*fitted, lags=lags, n_pcs=self.n_lag_pcs, device=self.device)
-        self.layout_, rows, self.samples_ = fitted
+        self.preprocessor_: Preprocessor
+        options = {name: getattr(self, name) for name in _PREPROCESSING}
+        self.preprocessor_, rows = Preprocessor.fit(data, dim, **options)
         return rows
 
     def to_rows(self, data: FieldData) -> tuple[Matrix, Samples]:
@@ -386,10 +456,7 @@ class Reducer(Parameters, Stored):
         >>> tuple(rows.shape)
         (5, 3)
         """
-        field, fitted = self.prepared(data), self.preparation_
-        # A preparation has checked the raw values, which tell more than the prepared ones.
-        is_checked = all(fitted.values()) if isinstance(fitted, dict) else fitted is not None
-        return self.layout_.to_matrix(field, check_range=self.check_range and not is_checked)
+        return self.preprocessor_.to_rows(data, check_range=self.check_range)
 
     def prepared(self, data: FieldData) -> Maps:
         """Apply the model's fitted preparation to new data: what `inverse_transform` approximates.
@@ -412,13 +479,34 @@ class Reducer(Parameters, Stored):
         >>> bool(abs(model.prepared(sst) - nlpca.anomalies(sst)).max() < 1e-4)
         True
         """
-        if (names := layouts.field_names(self.layout_)) is not None:
-            data = several.fitted_fields(on_host(data), names)
-        elif isinstance(data, Mapping):
-            raise InputError("The model was fitted to one field. Pick one, as in data['sst'].")
-        return several.apply_preparation(
-            self.preparation_, on_host(data), check_range=self.check_range
-        )
+        fields = self.preprocessor_.prepared(data, check_range=self.check_range)
+        return self.preprocessor_.as_given(fields)
+
+    @property
+    def preparation_(self) -> Any:
+        """The model's own fitted `Preparation` or None, and for several fields a dict of those.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> model = nlpca.EOF(prepare=nlpca.Preparation()).fit(nlpca.simulated_pacific(years=5))
+        >>> model.preparation_.climatology_.sizes["month"]
+        12
+        """
+        by_name = self.preprocessor_.preparations
+        return self.preprocessor_.as_given(by_name) if any(by_name.values()) else None
+
+    @property
+    def samples_(self) -> Samples:
+        """The model's own labels of its fitted rows.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> nlpca.EOF().fit(nlpca.simulated_pacific(years=5)).samples_.frame.dims
+        ('time',)
+        """
+        return self.preprocessor_.samples
 
     @property
     def timing_(self) -> Timing:
@@ -430,8 +518,7 @@ class Reducer(Parameters, Stored):
         >>> nlpca.EOF().fit(nlpca.simulated_pacific(years=5)).timing_.steps_per_year
         12
         """
-        is_lagged = isinstance(self.layout_, LaggedLayout)
-        return timing_of(self.samples_, self.layout_.lagging() if is_lagged else None)
+        return self.preprocessor_.timing
 
     @property
     def n_features_in_(self) -> int:
@@ -443,7 +530,7 @@ class Reducer(Parameters, Stored):
         >>> nlpca.EOF().fit(nlpca.lorenz63()).n_features_in_
         3
         """
-        return sum(own.mask.size for own in layouts.field_layouts(self.layout_))
+        return sum(own.mask.size for own in self.preprocessor_.layouts.values())
 
     @property
     def layout(self) -> Any:
@@ -461,8 +548,7 @@ class Reducer(Parameters, Stored):
         (('lat', 'lon'), 0)
         """
         self._require_fit()
-        layout = layouts.without_lags(self.layout_)
-        return deepcopy(layout.fields if isinstance(layout, JointLayout) else layout)
+        return deepcopy(self.preprocessor_.as_given(self.preprocessor_.layouts))
 
     @property
     def provenance(self) -> dict[str, str]:
@@ -475,34 +561,31 @@ class Reducer(Parameters, Stored):
         'simulated'
         """
         self._require_fit()
-        return self.layout_.provenance
+        return self.preprocessor_.provenance
 
     def to_groups(self) -> Groups:
         self._require_fit()
         scores = self.estimator_.scores_.cpu().numpy()
-        groups = {
-            **layouts.layout_to_groups(self.layout_),
-            "samples": self.samples_.to_dataset(),
+        return {
+            **nest("preprocessor", self.preprocessor_.to_groups()),
             "scores": xr.Dataset({"scores": (("row", "mode"), scores)}),
-            **nest("fit", self._estimator_groups()),
+            **nest("fit", self._estimator_groups() | nest("tables", self.tables_)),
         }
-        if self.preparation_ is not None:
-            # Its own options, since the caller may have changed `prepare` after the fit.
-            groups["preparation"] = xr.Dataset(attrs={"options": to_json(self.preparation_)})
-            for group, own in _preparations_by_group(self.preparation_):
-                groups |= nest(group, own.to_groups())
-        return groups
 
     def restore(self, groups: Groups) -> None:
-        self.preparation_ = None
-        if "preparation" in groups:
-            self.preparation_ = from_json(groups["preparation"].attrs["options"])
-            for group, own in _preparations_by_group(self.preparation_):
-                own.restore(unnest(group, groups))
-        self.layout_ = layouts.layout_from_groups(groups)
-        self.samples_ = Samples.from_dataset(groups["samples"])
+        self.preprocessor_ = Preprocessor.from_groups(unnest("preprocessor", groups))
+        self.tables_ = unnest("fit/tables", groups)
         scores = torch.from_numpy(groups["scores"]["scores"].values)
         self.estimator_ = self._restored_estimator(unnest("fit", groups), scores)
+
+    def __repr__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return f"{type(self).__name__}(n_modes={self.n_modes}), not fitted"
+        shares = self._shares()
+        return (
+            f"{type(self).__name__}: {len(shares)} mode(s) of {self.preprocessor_}\n"
+            f"  explained variance: {shares.sum():.1%} in all"
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")
@@ -522,9 +605,25 @@ class Reducer(Parameters, Stored):
         labelled = samples.label(scores.cpu().double().numpy(), mode=modes)
         return labelled.rename("scores").assign_attrs(self.provenance)
 
-    def _in_order_of(self, data: Any, scores: xr.DataArray) -> xr.DataArray:
-        names = layouts.field_names(self.layout_)
-        return in_order_of(data[names[0]] if names else data, scores)
+    def _result(self, name: str, values: Tensor | np.ndarray, *dims: str) -> xr.DataArray:
+        """A labelled copy of `values`, with its modes numbered from 1."""
+        result = xr.DataArray(np.array(without_tensor(values)), dims=dims, name=name)
+        counted = {dim: result[dim] + 1 for dim in dims if dim in ("mode", "dimension")}
+        return result.assign_coords(counted).assign_attrs(self.provenance)
+
+    def _as_output(self, data: Any, scores: xr.DataArray) -> Any:
+        """The scores of `data` in its own order, and in the form that `set_output` chose."""
+        names = self.preprocessor_.names
+        scores = in_order_of(data[names[0]] if names else data, scores)
+        if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
+            return scores
+        index = None  # a single map has none
+        if isinstance(data, pd.DataFrame) and len(data) == len(scores):
+            index = data.index
+        elif scores.ndim > 1:
+            index = scores.coords.to_index(scores.dims[:-1])
+        values = scores.values.reshape(-1, scores.sizes["mode"])
+        return pd.DataFrame(values, index, self.get_feature_names_out())
 
     def _decoded(self, estimator: RowEstimator, scores: Data, lag: int | None = None) -> Maps:
         labelled = as_scores(scores, estimator.scores_.shape[1])
@@ -534,40 +633,77 @@ class Reducer(Parameters, Stored):
         rows = rows.reshape(*labelled.shape[:-1], rows.shape[1])
         coords = labelled.isel(mode=0, drop=True).coords
         labelled = xr.DataArray(rows, coords, (*sample_dims, "feature"))
-        return self.layout_.to_field(labelled, **({} if lag is None else {"lag": lag}))
+        return self.preprocessor_.to_maps(labelled, lag)
 
-    def _components(self, rows: xr.DataArray) -> Maps:
-        """(mode, feature) rows as maps of the weighted field, which have no units."""
-        return by_field(
-            lambda maps: (
-                maps.rename("components").drop_attrs(deep=False).assign_attrs(self.provenance)
-            ),
-            self.layout_.to_pattern(rows, unweight=False),
-        )
+    def _explaining(self, rows: Matrix, scores: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of 2 x - a and a, for rows x and their approximations a from `scores`.
 
-    def _linear_patterns(self) -> Tensor:
-        """(mode, feature): the rows regressed on each mode's scores."""
-        return self.estimator_.inverse_transform(
-            torch.eye(self.estimator_.scores_.shape[1]).double()
-        )
+        Their product is |x|^2 - |x - a|^2, the sum of squares that a explains.
+        """
+        for part, values in in_batches(rows):
+            approximation = without_tensor(self.estimator_.inverse_transform(scores[part]))
+            yield 2 * values - approximation, approximation
+
+    def _tabulate(self, rows: Matrix) -> Groups:
+        """What can be measured only while the fitted rows are at hand: each mode's shares."""
+        scores, fields = self.estimator_.scores_, self.preprocessor_
+        explained = np.zeros((1 + len(fields.names), scores.shape[1]))
+        for mode in range(scores.shape[1]):
+            for pair in self._explaining(rows, scores[:, : mode + 1]):
+                explained[0, mode] += np.vdot(*pair)
+                if fields.names:
+                    explained[1:, mode] += fields.shares_by_field(*pair).sum(1)
+        added = np.diff(explained, prepend=0) / len(rows)
+        variance = squared_lengths(rows).mean() + self.timing_.omitted_variance
+        return {
+            "shares": xr.Dataset({"share": ("mode", added[0] / variance)}),
+            "field_shares": xr.Dataset({"share": (("field", "mode"), added[1:])}),
+        }
+
+    def _shares(self) -> np.ndarray:
+        return self.tables_["shares"]["share"].values
 
     def _shares_by_field(self) -> np.ndarray:
-        """(field, mode) shares of the variance, for modes that are linear and uncorrelated."""
-        patterns = self._linear_patterns().cpu().double().numpy()
+        return self.tables_["field_shares"]["share"].values
+
+    def _estimator_groups(self) -> Groups:
+        """What `estimator_` has learned, for the model file."""
+        saved = xr.Dataset()
+        for name, value in vars(self.estimator_).items():
+            if name.endswith("_") and value is not None:
+                if not isinstance(value, Tensor | np.ndarray | np.generic | int | float):
+                    raise InputError(f"To save {name}, which is no array, write _estimator_groups.")
+                array = np.asarray(without_tensor(value))
+                dims = [f"{name}axis_{axis}" for axis in range(array.ndim)]
+                saved[name] = dims, array, {"is_tensor": int(isinstance(value, Tensor))}
+        return {"estimator": saved}
+
+    def _restored_estimator(self, groups: Groups, scores: Tensor) -> RowEstimator:
+        """The fitted estimator that `_estimator_groups` described."""
+        estimator = self.make_estimator()
+        vars(estimator).update(
+            (str(name), torch.from_numpy(saved.values) if saved.is_tensor else saved.values[()])
+            for name, saved in groups["estimator"].items()
+        )
+        return estimator
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PatternReducer(Reducer):
+    """A reducer with uncorrelated modes of one pattern each, which gives their shares."""
+
+    @abstractmethod
+    def _patterns(self) -> Tensor:
+        """(mode, feature): the rows regressed on each mode's scores."""
+
+    def _tabulate(self, rows: Matrix) -> Groups:
+        return {}
+
+    def _shares_by_field(self) -> np.ndarray:
+        patterns = self._patterns().cpu().double().numpy()
         variances = self.estimator_.scores_.square().mean(0).cpu().numpy()
-        return variances * shares_by_field(self.layout_, patterns, patterns)
+        return variances * self.preprocessor_.shares_by_field(patterns, patterns)
 
-    def _sharing_rows(self, kind: type[Model], estimator: RowEstimator, **options: Any) -> Model:
-        """A model of another kind around `estimator`, which was fitted to this model's rows."""
-        shared = {option.name: getattr(self, option.name) for option in fields(Reducer)}
-        other = kind(**shared | options)
-        other.preparation_, other.layout_ = self.preparation_, self.layout_
-        other.samples_, other.estimator_ = self.samples_, estimator
-        return other
-
-
-def _preparations_by_group(fitted: Any) -> list[tuple[str, Preparation]]:
-    """Each fitted preparation, with its place in the model file."""
-    if not isinstance(fitted, dict):
-        return [("preparation", fitted)]
-    return [(f"preparation/field_{n}", own) for n, own in enumerate(fitted.values()) if own]
+    def _components(self, rows: Tensor) -> Maps:
+        labelled = self._result("rows", rows, "mode", "feature")
+        return self.preprocessor_.to_patterns(labelled, "components", weighted=True)

@@ -16,9 +16,10 @@ from nlpca.core.devices import choose_device
 from nlpca.core.svm.descent import SOLVERS
 from nlpca.core.svm.ssvm import KERNELS, FeatureMap, Settings, predict_by_fold, train, winners
 from nlpca.errors import InputError
-from nlpca.models.arguments import Data, without_tensor
-from nlpca.models.storage import Groups, Stored
+from nlpca.groups import Groups
+from nlpca.models.storage import Stored
 from nlpca.options import check_choice, check_count, check_number, searched
+from nlpca.preprocess.preprocessor import Data, without_tensor
 
 _SEARCH_FOLDS = 5
 

@@ -3,37 +3,27 @@
 import json
 import os
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 import nlpca
 from nlpca.errors import InputError
 from nlpca.files import write_netcdf
-from nlpca.models.migration import from_format_1
-
-FORMAT_VERSION = 2
-
-# A file can name these classes and no others.
-_CLASSES = ("EOF", "NLPCA", "Isomap", "SSVM", "PhaseClassifier", "Forecaster", "Preparation")
-
-# Stands for a function, with its name as a reminder. The name is never imported.
-_CODE = "user_code"
-
-Groups = dict[str, xr.Dataset]
+from nlpca.groups import CODE, Groups, build, to_json
+from nlpca.models.migration import FORMAT_VERSION, migrate
+from nlpca.parameters import Parameters
 
 
-class Stored(ABC):
-    """An estimator that `save` writes and `nlpca.load` reads back."""
+class Stored(Parameters):
+    """A model that `save` writes and `nlpca.load` reads back. Its dataclass fields are its options.
 
-    @abstractmethod
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options that the constructor got."""
+    Defining a subclass is enough for `load` to find it.
+    """
 
     @abstractmethod
     def to_groups(self) -> Groups:
@@ -110,8 +100,8 @@ def load(path: str | os.PathLike[str], *, network: Callable[..., Any] | None = N
 
     Returns
     -------
-    EOF, NLPCA, Isomap, SSVM, PhaseClassifier or Forecaster
-        The fitted model.
+    model
+        Fitted. If its class is your own, import the module that defines it first.
 
     Examples
     --------
@@ -138,11 +128,10 @@ def load(path: str | os.PathLike[str], *, network: Callable[..., Any] | None = N
                 node.path[1:]: node.to_dataset(inherit=False).load() for node in tree.descendants
             }
         description = json.loads(attrs["model"])
-        if attrs["nlpca_format"] == 1:
-            from_format_1(description, groups)
-        if network is not None and f'"{_CODE}":' not in attrs["model"]:
+        migrate(description, groups, attrs["nlpca_format"])
+        if network is not None and f'"{CODE}":' not in attrs["model"]:
             raise InputError(f"The model in {path} has no network of your own. Omit network=.")
-        model = _build(description, network)
+        model = build(description, network)
         model.restore(groups)
     except InputError:
         raise
@@ -159,64 +148,3 @@ def any_dates() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Unable to decode time axis into full numpy")
         yield
-
-
-def nest(name: str, groups: Groups) -> Groups:
-    """A part's groups, named for a place inside its owner's file."""
-    return {f"{name}/{key}": group for key, group in groups.items()}
-
-
-def unnest(name: str, groups: Groups) -> Groups:
-    """The inverse of `nest`."""
-    prefix = f"{name}/"
-    return {key.removeprefix(prefix): groups[key] for key in groups if key.startswith(prefix)}
-
-
-def to_json(estimator: object) -> str:
-    """An estimator's class and options as text."""
-    return json.dumps(_describe(estimator), default=str)
-
-
-def from_json(text: str) -> Any:
-    """The unfitted estimator that `to_json` described."""
-    return _build(json.loads(text))
-
-
-def _describe(value: Any) -> Any:
-    if isinstance(value, xr.DataArray):  # a forecaster's target, which it stores as a group
-        return None
-    if isinstance(value, slice):
-        value = (value.start, value.stop)
-    if isinstance(value, list | tuple):
-        return [_describe(item) for item in value]
-    if isinstance(value, Mapping):
-        return {"by_name": {key: _describe(item) for key, item in value.items()}}
-    if callable(value):
-        function = getattr(value, "func", value)  # of a partial
-        return {_CODE: f"{function.__module__}.{getattr(function, '__name__', 'network')}"}
-    if not hasattr(value, "get_params"):
-        return np.asarray(value).tolist()
-    if (name := type(value).__name__) not in _CLASSES:
-        raise InputError(
-            f"A model file holds no code, so it cannot hold a {name}. Keep this model with pickle."
-        )
-    options = {key: _describe(item) for key, item in value.get_params(deep=False).items()}
-    return {"class": name, "options": options}
-
-
-def _build(value: Any, network: Callable[..., Any] | None = None) -> Any:
-    if not isinstance(value, dict):
-        return value
-    if _CODE in value:
-        if network is None:
-            raise InputError(
-                f"This model was fitted with your own network, {value[_CODE]}, and a model file "
-                "holds no code. Pass that function: nlpca.load(path, network=make)."
-            )
-        return network
-    if "by_name" in value:
-        return {key: _build(item) for key, item in value["by_name"].items()}
-    if value["class"] not in _CLASSES:
-        raise KeyError(value["class"])
-    options = {name: _build(item, network) for name, item in value["options"].items()}
-    return getattr(nlpca, value["class"])(**options)

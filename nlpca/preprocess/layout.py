@@ -27,7 +27,6 @@ Matrix = np.ndarray | TiledMatrix
 
 _LEAST_SAMPLES = 3
 _LEAST_PRESENT = 0.1  # the share of the fitted cells' values that new data must have
-_IN_CACHE = 2**15  # values that are turned into maps at once
 _OWN = "layout_"  # keeps this class's variables apart from the data's coordinates
 
 
@@ -106,11 +105,6 @@ class Layout:
         else:
             layout._filler_or_rows = matrix
         return layout, matrix if array.chunks else np.asarray(matrix), samples
-
-    @property
-    def provenance(self) -> dict[str, str]:
-        """The attributes that every result carries."""
-        return attrs_of(self, "source")
 
     def to_matrix(self, data: Any, *, check_range: bool = True) -> tuple[Matrix, Samples]:
         """New data cropped, converted, centred, weighted and filled by what the fit saw alone."""
@@ -222,26 +216,14 @@ class Layout:
             f"Building maps of shape {shape}",
             "Pass fewer times at once.",
         )
-        flat = rows.values.reshape(-1, rows.shape[-1])
-        values = _spread(flat, self.mask.values.ravel(), weights, mean).reshape(shape)
+        cells = np.divide(rows.values, weights, dtype=float)
+        cells += mean
+        values = np.full(shape, np.nan)
+        values[..., self.mask.values] = cells
         coords = {name: c for name, c in rows.coords.variables.items() if "feature" not in c.dims}
         grid = self.mask.copy()
         maps = xr.DataArray(values, grid.coords, (*rows.dims[:-1], *grid.dims), self.name)
         return maps.assign_coords(coords)
-
-
-def _spread(rows: np.ndarray, mask: np.ndarray, weights: Any, mean: Any) -> np.ndarray:
-    """`rows / weights + mean` at the cells of a flat `mask`, and NaN at the others."""
-    scale, shift = np.full((2, len(mask)), np.nan)
-    scale[mask], shift[mask] = 1 / weights, mean
-    values, columns = np.empty((len(rows), len(mask))), mask.cumsum() - 1
-    step = _IN_CACHE // len(mask) + 1
-    for start in range(0, len(rows), step):
-        block, given = values[start : start + step], np.asarray(rows[start : start + step], float)
-        given.take(columns, axis=1, out=block, mode="clip")
-        block *= scale
-        block += shift
-    return values
 
 
 def _usable_cells(found: ColumnStatistics, min_coverage: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Several fields by name: told from one field, prepared each in its own way, matched by date."""
+"""Several fields by name: told from one field, and matched by date."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
@@ -26,6 +26,8 @@ Fields = dict[str, xr.DataArray]
 Maps = Any  # a DataArray, or `Fields` if the model was given several
 Prepare = Preparation | Mapping[str, Preparation | None] | None
 
+ONLY = ""  # the name, in a dict of one, of a field that was given alone
+
 
 def as_fields(data: Any, dim: Hashable = "time") -> Fields | None:
     """The fields of a dict, or of a Dataset. None if `data` is one field."""
@@ -33,9 +35,9 @@ def as_fields(data: Any, dim: Hashable = "time") -> Fields | None:
         data = _variables(data, dim)
     if not isinstance(data, Mapping):
         return None
-    if not data or not all(isinstance(name, str) for name in data):
+    if not data or not all(isinstance(name, str) and name != ONLY for name in data):
         raise InputError("Give several fields by name, as in {'sst': sst, 'ssh': ssh}.")
-    return by_field(_labelled, data)
+    return by_field(labelled, data)
 
 
 def by_field(function: Callable[..., Any], first: Any, *others: Any) -> Any:
@@ -51,6 +53,8 @@ def by_field(function: Callable[..., Any], first: Any, *others: Any) -> Any:
             own = (other[name] if isinstance(other, dict) else other for other in others)
             results[name] = function(field, *own)
         except InputError as error:
+            if name == ONLY:
+                raise
             raise type(error)(f"Field '{name}': {error}") from error
     return results
 
@@ -63,17 +67,6 @@ def each_field(maps: Any) -> list[Any]:
 def first_field(maps: Any) -> Any:
     """The one field, or the first of several, whose dates label the samples."""
     return each_field(maps)[0]
-
-
-def fitted_fields(data: Any, names: list[str]) -> Fields:
-    """The fields of new `data` that a model was fitted to, in the fitted order."""
-    if not isinstance(data, Mapping) or not set(names) <= set(data):
-        given = f"has {list(data)}" if isinstance(data, Mapping) else "is a single field"
-        raise InputError(
-            f"The model was fitted to the fields {names}, but the data {given}. Pass them all, as "
-            "a dict or Dataset."
-        )
-    return as_fields({name: data[name] for name in names}) or {}
 
 
 def check_prepare(prepare: Any) -> None:
@@ -91,36 +84,6 @@ def check_prepare(prepare: Any) -> None:
 def unfitted(prepare: Any) -> Any:
     """Unfitted copies of a preparation, or of a dict of them."""
     return by_field(lambda each: each and replace(each), prepare)
-
-
-def fit_preparation(prepare: Prepare, raw: Maps, dim: str = "time") -> tuple[Maps, Any]:
-    """One field or several, each prepared over its own period, and the fitted preparation.
-
-    For several fields that is a dict by name, unless `prepare` is None.
-    """
-    if prepare is None:
-        return raw, None
-    if isinstance(prepare, Mapping):
-        prepare = dict(prepare)
-        if not isinstance(raw, dict) or set(prepare) != set(raw):
-            given = f"has {list(raw)}" if isinstance(raw, dict) else "is a single field"
-            raise InputError(
-                f"prepare names the fields {list(prepare)}, but the data {given}. Give each field "
-                "an entry, which is None if it is to be taken as it is."
-            )
-    fitted = by_field(lambda _, own: unfitted(own), raw, prepare)
-    return by_field(
-        lambda x, own: own.fit_transform(_labelled(x), dim=dim) if own else x, raw, fitted
-    ), fitted
-
-
-def apply_preparation(fitted: Any, raw: Maps, *, check_range: bool = True) -> Maps:
-    """New data, prepared by what `fit_preparation` fitted."""
-    return by_field(
-        lambda x, own: own.transform(_labelled(x), check_range=check_range) if own else x,
-        raw,
-        fitted,
-    )
 
 
 def match_fields(fields: Mapping[str, xr.DataArray], dim: Hashable = "time") -> Fields:
@@ -149,10 +112,10 @@ def match_fields(fields: Mapping[str, xr.DataArray], dim: Hashable = "time") -> 
     return matched
 
 
-def _labelled(field: Any) -> Any:
+def labelled(field: Any) -> Any:
     """A bare array as (sample, feature), and anything else as it is."""
-    is_labelled = isinstance(field, xr.DataArray | xr.Dataset)
-    return field if is_labelled else for_fitting(field, "sample")[0]
+    islabelled = isinstance(field, xr.DataArray | xr.Dataset)
+    return field if islabelled else for_fitting(field, "sample")[0]
 
 
 def _common_places(axes: Fields, fields: Fields | None = None) -> dict[str, np.ndarray]:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.models.layouts import field_layouts
 from nlpca.preprocess.samples import Samples
 from nlpca.report.data_text import extent
-from nlpca.runs.config import DataConfig
+from nlpca.runs.run import Run
 from nlpca.runs.wording import counted
 
 FEW_YEARS = 30
@@ -55,9 +54,10 @@ def of_modes(model: Any, name: str) -> Iterator[str]:
             )
 
 
-def of_data(model: Any, data: DataConfig) -> Iterator[str]:
-    """Gaps, the domain and the weights, of the data that a reducer was fitted to."""
-    layouts, n_samples = field_layouts(model.layout_), len(model.samples_.steps)
+def of_data(run: Run) -> Iterator[str]:
+    """Gaps, the domain and the weights, of the fitted data."""
+    model, data = run.reducer, run.config.data
+    layouts, n_samples = run.layouts, len(run.preprocessors[0].samples.steps)
     for layout in layouts:
         of = f" of {layout.name}" * (len(layouts) > 1)
         n_cells, dropped = len(layout.weights), layout.n_dropped_cells

@@ -105,7 +105,7 @@ def methods(run: Run) -> Iterator[str]:
 
 def _baselines(errors: Metrics, method: str) -> list[str]:
     """PCA is not set against itself, rotated or not."""
-    skipped = "pca" if "PCA" in method else None
+    skipped = "pca" if method in ("PCA", "Varimax PCA") else None
     return [name for name in _BASELINES if name in errors["against"] and name != skipped]
 
 

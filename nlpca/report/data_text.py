@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from nlpca.grids.cells import describe_grid
-from nlpca.models.layouts import field_layouts, field_names
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.trends import trend_degree
 from nlpca.runs.config import DataConfig
@@ -27,15 +26,15 @@ def subject(run: Run) -> str:
     return f"Data: {_sources(run)}; {_samples(run)}."
 
 
-def methods(run: Run, model: Any) -> Iterator[str]:
-    """Which data `model`, the run's reducer, was fitted to, and what was done to it first."""
+def methods(run: Run) -> Iterator[str]:
+    """Which data the model was fitted to, and what was done to it first."""
     yield f"We analysed {_sources(run)}, with {_samples(run)}."
     steps = {name: listing(preparation_steps(data)) for name, _, data in _fields(run)}
     if len(set(steps.values())) == 1:
         yield f"We {next(iter(steps.values()))}."
     else:
         yield from (f"For {name}, we {done}." for name, done in steps.items())
-    layouts = field_layouts(model.layout_)
+    model, layouts = run.reducer, run.layouts
     if dropped := sum(layout.n_dropped_cells for layout in layouts):
         yield (
             f"We left out {counted(dropped, 'cell')} with data at under {model.min_coverage:.0%} "
@@ -48,10 +47,10 @@ def methods(run: Run, model: Any) -> Iterator[str]:
         yield f"Cells were {weighted if model.area_weights else 'not weighted by area'}."
     if len(layouts) > 1:
         yield "Each field was scaled to the same total variance."
-    if model.lags is not None:
+    if lagged := run.preprocessors[0].lagged:
         yield (
             f"Each sample joined up to {model.n_lag_pcs} leading principal components at lags of "
-            f"{listing(model.layout_.lags)} time steps."
+            f"{listing(lagged.lags)} time steps."
         )
 
 
@@ -76,8 +75,8 @@ def extent(mask: xr.DataArray) -> tuple[tuple[float, float], tuple[float, float]
 
 
 def _fields(run: Run) -> list[tuple[str, Layout, DataConfig]]:
-    layouts = field_layouts(run.model.layout_)
-    names = field_names(run.model.layout_) or [_name(layouts[0])]
+    layouts = run.layouts
+    names = run.names or [_name(layouts[0])]
     configs = [run.config.data, *data_configs(run.config).values()]
     return list(zip(names, layouts, configs, strict=True))
 
@@ -100,14 +99,14 @@ def _sources(run: Run) -> str:
 
 
 def _samples(run: Run) -> str:
-    scores, counts = run.model.scores(), run.metrics["data"]
-    step = {"monthly": "monthly ", "annual": "yearly "}.get(cadence(scores) or "", "")
-    is_map = "lat" in field_layouts(run.model.layout_)[0].mask.coords
+    frame, counts = run.preprocessors[0].samples.frame, run.metrics["data"]
+    step = {"monthly": "monthly ", "annual": "yearly "}.get(cadence(frame) or "", "")
+    is_map = "lat" in run.layouts[0].mask.coords
     text = f"{counts['n_samples']:,} {step}samples of "
     text += counted(counts["n_cells"], "cell" if is_map else "variable")
-    if "member" in scores.dims:
-        text += f" in {counted(scores.sizes['member'], 'pooled ensemble member')}"
-    return f"{text}, {describe_span(scores['time'])}" if is_dated(scores) else text
+    if "member" in frame.dims:
+        text += f" in {counted(frame.sizes['member'], 'pooled ensemble member')}"
+    return f"{text}, {describe_span(frame['time'])}" if is_dated(frame) else text
 
 
 def preparation_steps(data: Any) -> Iterator[str]:

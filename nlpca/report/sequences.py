@@ -10,7 +10,6 @@ import xarray as xr
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.grids.axes import map_dims
-from nlpca.models.layouts import field_names
 from nlpca.preprocess.several import Maps
 from nlpca.report.document import Figure, Table
 from nlpca.runs.index import index_title
@@ -27,7 +26,7 @@ _STEP_NAMES = {1: "years", 12: "months", 360: "days", 365: "days", 366: "days"}
 def metrics(model: Any) -> Metrics:
     """Each field's explained variance, and a circular mode's period, where there are such."""
     found: Metrics = {}
-    if field_names(model.layout_):
+    if model.preprocessor_.names:
         shares = model.explained_variance_by_field().sum("mode")
         found["fields"] = {name: {"fev": x} for name, x in shares.to_series().items()}
     if getattr(model, "circular", False):
@@ -53,7 +52,7 @@ def sentences(model: Any, metrics: Metrics) -> Iterator[str]:
             f"that name no field are of {next(iter(fields))}."
         )
     if model.lags is not None:
-        lags = model.layout_.lags
+        lags = model.preprocessor_.lagged.lags
         yield (
             f"Each sample holds {len(lags)} maps, from {lags[0]} to {lags[-1]} time steps before "
             f"its date (the lags). Maps that name no lag are at lag {lags[0]}."
@@ -62,7 +61,7 @@ def sentences(model: Any, metrics: Metrics) -> Iterator[str]:
 
 def add_results(results: Results) -> None:
     model = results.run.model
-    if field_names(model.layout_):
+    if model.preprocessor_.names:
         results["explained_variance_by_field"] = model.explained_variance_by_field()
     if getattr(model, "circular", False) and results.all_fields is not None:
         with results.notes.optional("the composites by phase"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from nlpca import plot
-from nlpca.report.document import Figure, Page, Table
+from nlpca.report.document import Figure, Page, Part, Table
 from nlpca.report.kinds import workflow_of
 from nlpca.runs import folders
 from nlpca.runs.notes import Notes
@@ -51,22 +51,28 @@ def sweep_page(folder: Path) -> Page:
         | workflow_of(run["kind"]).headline(run)
         for name, run in runs.items()
     ).dropna(axis=1, how="all")
-    failures, notes = [], Notes()
+    cautions, notes = [], Notes()
     for job in jobs:
         if (file := job / folders.FAILURE).exists():
-            failures.append(f"Job {job.name} failed. {file.read_text(encoding='utf-8')}")
+            cautions.append(f"Job {job.name} failed. {file.read_text(encoding='utf-8')}")
         elif job.name.isdigit() and job.name not in runs:
             notes.leave_out(f"job {job.name}", "It is still running, or was stopped.")
-    # The first measure that the most runs have.
-    key = max((key for key in _RANKINGS if key in table), key=lambda key: table[key].count())
     simulated = any(run["data"]["simulated"] for run in runs.values())
     common = f", all with {', '.join(sorted(shared))}" if any(shared) else ""
+    columns = dict(_COLUMNS)
+    for run in runs.values():
+        columns |= workflow_of(run["kind"]).columns
+    answer: list[Part] = [_table(table, columns)]
+    if measures := [key for key in _RANKINGS if key in table]:
+        key = max(measures, key=lambda key: table[key].count())  # the first that most runs have
+        answer[:0] = _best(table, key), _figure(table, key, simulated)
+        cautions += _cautions(runs, table, key)
     return Page(
         title=f"The runs in {folder.name}",
         subject=f"{counted(len(runs), 'finished run')}{common}.",
         simulated=simulated,
-        answer=[_best(table, key), _figure(table, key, simulated), _table(table)],
-        cautions=[*failures, *_cautions(runs, table, key)],
+        answer=answer,
+        cautions=cautions,
         notes=notes,
     )
 
@@ -100,9 +106,9 @@ def _cautions(runs: Metrics, table: pd.DataFrame, key: str) -> Iterator[str]:
         yield f"The ranking leaves out {counted(missing, 'run')} without that measure."
 
 
-def _table(table: pd.DataFrame) -> Table:
+def _table(table: pd.DataFrame, columns: dict[str, tuple[str, str, str]]) -> Table:
     cells, meanings = table[["run", "options"]].copy(), []
-    for key, (heading, style, meaning) in _COLUMNS.items():
+    for key, (heading, style, meaning) in columns.items():
         if key in table:
             cells[heading] = table[key].map(lambda value, style=style: as_text(value, style))
             meanings.append(f"{heading[0].upper()}{heading[1:]}: {meaning}.")

@@ -37,7 +37,7 @@ def subject(run: Run) -> str:
 
 def unfitted_ssvm(config: TrainConfig) -> Any:
     """The classifier that `classification.ssvm` describes. Wrong options are refused."""
-    options = {"device": config.model["device"], **config.classification.ssvm}
+    options = {"device": config.model.get("device", "auto"), **config.classification.ssvm}
     ssvm = build(nlpca.SSVM, options, "classification.ssvm")
     ssvm.settings()
     return ssvm

@@ -104,6 +104,7 @@ class TrainConfig:
     scheduler: str | None = None
     paper: PaperConfig = field(default_factory=PaperConfig)
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)  # checked as `data` is
+    imports: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -143,6 +144,7 @@ class EvaluateConfig:
     false_discovery_rate: float
     maps: dict[str, Any]  # checked by MapStyle
     scheduler: str | None = None
+    imports: list[str] = field(default_factory=list)
 
 
 def typed(options: DictConfig | dict[str, Any], schema: type[Config]) -> Config:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.models.layouts import field_layouts
 from nlpca.preprocess.several import Maps, each_field
 from nlpca.times.calendar import time_steps
 
@@ -58,7 +57,7 @@ def gives_fitted_scores(model: Any, data: Maps) -> bool:
     fitted, found = fitted.dropna(dim, how="all"), found.dropna(dim, how="all")
     if not np.array_equal(time_steps(fitted[dim])[0], time_steps(found[dim])[0]):
         return False
-    has_gaps = any(layout.n_filled_values for layout in field_layouts(model.layout_))
+    has_gaps = any(layout.n_filled_values for layout in model.preprocessor_.layouts.values())
     tolerance = _SCORE_TOLERANCE_WITH_GAPS if has_gaps else _SCORE_TOLERANCE
     return found.shape == fitted.shape and np.allclose(
         found, fitted, rtol=0, atol=tolerance * float(fitted.std()), equal_nan=True

@@ -1,7 +1,7 @@
 """Where things are in a run's folder, and which run is the latest."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,6 +50,16 @@ def locked(folder: Path) -> Iterator[None]:
         ) from error
     with lock:
         yield
+
+
+def files_to_replace(folder: Path, names: Iterable[str], overwrite: bool) -> list[str]:
+    """Those of `names` that `folder` holds already, which are refused without `overwrite`."""
+    if (taken := [name for name in names if (folder / name).exists()]) and not overwrite:
+        raise InputError(
+            f"{folder} already holds {', '.join(taken)}. Choose another folder, or add "
+            "overwrite=true."
+        )
+    return taken
 
 
 def claim_figure(folder: Path, name: str) -> Path:

@@ -1,7 +1,6 @@
-"""Runs of format 1, which nlpca 0.1.0 stored, brought up to date in memory.
+"""Runs of earlier formats, brought up to date in memory, one format at a time.
 
-Their models were fitted to prepared data, and the run kept the climatology beside them. The folder
-itself is not rewritten.
+Format 1 is nlpca 0.1.0's, and format 2 is 0.2.0's. The folder itself is not rewritten.
 """
 
 from collections.abc import Sequence
@@ -19,9 +18,43 @@ from nlpca.runs import folders, inputs
 from nlpca.runs.config import DataConfig, TrainConfig, literal
 from nlpca.runs.fingerprint import gives_fitted_scores
 
+RUN_FORMAT = 3
 
-def updated_options(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The contents of config.yaml, with the data options that say what 0.1.0 really did."""
+# NLPCA's test against noise and its consensus were other than today's, and its report must say so.
+_WORDING_OF_FORMAT_1 = {
+    "bend": "the gain of a small network over PCA",
+    "setting": "comes from the setting",
+    "consensus": (
+        "The curve is the mean of the networks that agree, at the smallest width that explains "
+        "about as much variance as any."
+    ),
+}
+
+
+def updated_options(options: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
+    """The contents of a config.yaml of format `version`, as today's format would have them."""
+    if version == 1:
+        options = _options_from_format_1(options, folder)
+    if version <= 2:
+        options = _options_from_format_2(options)
+    return options
+
+
+def update_run(run: Any, version: int, folder: Path) -> None:
+    """Give a `Run` that was read from format `version` what that format did not store."""
+    if version == 1:
+        _attach_preparation(run.fitted_models, run.config.data, folder)
+        run.metrics["notes"] += _classifier_notes(run.config) if run.classifier else []
+        run.metrics["wording"] = _WORDING_OF_FORMAT_1
+
+
+def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
+    """Each key that format 3 added gets the value that does what 0.2.0 did."""
+    return options | {"imports": []}
+
+
+def _options_from_format_1(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The data options are made to say what 0.1.0 really did."""
     added = {"stamps": None, "valid_range": False, "season": None, "standardize": False}
     data = options["data"] | added
     data["running_mean_unit"] = "steps"
@@ -31,8 +64,8 @@ def updated_options(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     return literal(options | {"data": data})
 
 
-def attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) -> None:
-    """Let the run's fitted `models`, the main one first, take raw data."""
+def _attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) -> None:
+    """Format 1's `models` took prepared data, and the run kept the climatology beside them."""
     if (unfitted := inputs.preparation(data)) is None:
         return
     climatology = xr.load_dataarray(folder / folders.CLIMATOLOGY) if data.anomalies else None
@@ -50,7 +83,7 @@ def attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) ->
         model.attach_preparation(preparation)
 
 
-def classifier_notes(config: TrainConfig) -> list[str]:
+def _classifier_notes(config: TrainConfig) -> list[str]:
     """A warning if the saved classifier is not the one whose skill the run reports."""
     wanted = config.classification
     if not (wanted.lead or wanted.dimensions or wanted.drop_neutral):

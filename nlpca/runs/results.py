@@ -8,10 +8,9 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.regridding import on_fitted_grid, with_margin
-from nlpca.models.layouts import field_layouts, field_names
 from nlpca.preprocess.drift import remove_drift
 from nlpca.preprocess.gaps import gaps_unreported
-from nlpca.preprocess.several import Maps, apply_preparation, first_field
+from nlpca.preprocess.several import Maps, first_field
 from nlpca.runs import further_fields, inputs
 from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, typed
 from nlpca.runs.fingerprint import by_fingerprint, gives_fitted_scores, has_fingerprint
@@ -27,10 +26,12 @@ class Results(dict[str, Any]):
         super().__init__(run.analyses)
         self.run, self.config, self.notes = run, config, Notes(run.metrics["notes"])
         self.whole_maps: dict[str, Maps] = {}
+        self._frame = run.preprocessors[0].samples.frame
+        self.sample_dim = inputs.sample_dim(self._frame)
 
     @property
     def has_map(self) -> bool:
-        return "lat" in field_layouts(self.run.model.layout_)[0].mask.coords
+        return "lat" in self.run.layouts[0].mask.coords
 
     def has_trajectory(self, what: str) -> bool:
         """Whether the scores trace one path in a plane. If not, `what` is noted as left out."""
@@ -73,7 +74,10 @@ class Results(dict[str, Any]):
         """`all_raw`, prepared as it was for the fit."""
         if self.all_raw is None:
             return None
-        return apply_preparation(self.run.model.preparation_, self.all_raw, check_range=False)
+        fields = {}
+        for each in self.run.preprocessors:
+            fields |= each.prepared(self.all_raw, check_range=False)
+        return fields if self.run.names else first_field(fields)
 
     @property
     def raw(self) -> xr.DataArray | None:
@@ -83,15 +87,16 @@ class Results(dict[str, Any]):
     @cached_property
     def field(self) -> xr.DataArray | None:
         """The main field of `all_fields`, without the times that lags or other fields cost."""
-        field, scores = first_field(self.all_fields), self.run.model.scores()
-        if field is None or not (self.run.config.fields or self.run.model.lags):
+        field = first_field(self.all_fields)
+        if field is None or not (self.run.config.fields or self.run.preprocessors[0].lagged):
             return field
-        return field.sel({scores.dims[0]: scores[scores.dims[0]]})
+        return field.sel({self.sample_dim: self._frame[self.sample_dim].values})
 
     def prepared(self, raw: xr.DataArray) -> xr.DataArray:
         """A raw main field that the model has accepted, as the field that its scores describe."""
-        raw = on_fitted_grid(raw, field_layouts(self.run.model.layout_)[0].mask)
-        return apply_preparation(first_field(self.run.model.preparation_), raw, check_range=False)
+        raw = on_fitted_grid(raw, self.run.layouts[0].mask)
+        preparation = first_field(self.run.preprocessors[0].preparations)
+        return preparation.transform(raw, check_range=False) if preparation else raw
 
     @property
     def observed(self) -> xr.DataArray:
@@ -128,9 +133,7 @@ class Results(dict[str, Any]):
         return self._by_name(main, self._read_further(self.config.forecast, "forecast_fields"))
 
     def _by_name(self, main: xr.DataArray, further: dict[str, xr.DataArray]) -> Maps:
-        return (
-            {(field_names(self.run.model.layout_) or [])[0]: main, **further} if further else main
-        )
+        return {self.run.names[0]: main, **further} if further else main
 
     def _read_further(self, main: FileConfig, group: str) -> dict[str, xr.DataArray]:
         """The files that `group` names. A field that shared the main one's file does so again."""
@@ -161,7 +164,7 @@ class Results(dict[str, Any]):
             replace(data, **vars(file), lat=lat, lon=lon, time=None, cell_area=None),
             "forecast" if is_forecast else "data",
         )
-        fitted, new = inputs.cadence(self["scores"]), inputs.cadence(raw)
+        fitted, new = inputs.cadence(self._frame), inputs.cadence(raw)
         if data.season is None and fitted and new and new != fitted:
             raise InputError(
                 f"The run was fitted to {fitted} data, but the dates in {file.path} are {new}. "

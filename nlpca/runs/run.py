@@ -12,13 +12,14 @@ from omegaconf import OmegaConf
 
 from nlpca.errors import InputError
 from nlpca.files import write_netcdf, write_text
-from nlpca.models.storage import Groups, any_dates, load
+from nlpca.groups import Groups
+from nlpca.models.storage import any_dates, load
+from nlpca.preprocess.layout import Layout
+from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.several import first_field
 from nlpca.runs import folders, migration
 from nlpca.runs.config import TrainConfig, literal, typed
 from nlpca.runs.user_network import with_network
-
-RUN_FORMAT = 2
 
 Metrics = dict[str, Any]  # nested numbers and words; shares and errors are fractions
 
@@ -38,15 +39,36 @@ class Run:
         return self.models[folders.MAIN_MODEL]
 
     @property
+    def reducer(self) -> Any:
+        """The main model, or the part of it that takes the fields."""
+        return self.fitted_models[0]
+
+    @property
+    def preprocessors(self) -> list[Preprocessor]:
+        """The main model's. One that holds several lists them as `preprocessors_`, main first."""
+        return getattr(self.model, "preprocessors_", None) or [self.reducer.preprocessor_]
+
+    @property
+    def layouts(self) -> list[Layout]:
+        """Each fitted field's, the main one first."""
+        return [layout for each in self.preprocessors for layout in each.layouts.values()]
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the fitted fields, if there are several."""
+        return [name for each in self.preprocessors for name in each.names]
+
+    @property
     def climatology(self) -> xr.DataArray | None:
         """The annual cycle that the models subtract, if they do, from the main field."""
-        preparation = first_field(self.model.preparation_)
+        preparation = first_field(self.preprocessors[0].preparations)
         return None if preparation is None else preparation.climatology_
 
     @property
     def fitted_models(self) -> list[Any]:
-        """All that take fields: the main model, its variants and the classifier's embedding."""
-        return [*self.models.values(), *([self.classifier.embedding_] if self.classifier else [])]
+        """All that take fields: each model and the classifier, or the embedding within it."""
+        models = [*self.models.values(), self.classifier]
+        return [getattr(model, "embedding_", model) for model in models if model is not None]
 
     def series(self, name: str) -> xr.DataArray | None:
         """The run's `index` or `oni`, if it has one."""
@@ -68,8 +90,8 @@ class Run:
                 write_netcdf(staging / folders.CLIMATOLOGY, climatology)
             write_netcdf(staging / folders.ANALYSES, xr.DataTree.from_dict(self.analyses))
             write_text(staging / folders.CONFIG, OmegaConf.to_yaml(literal(asdict(self.config))))
-            metrics = json.dumps(self.metrics | {"format": RUN_FORMAT}, indent=2, allow_nan=False)
-            write_text(staging / folders.METRICS, metrics)
+            metrics = self.metrics | {"format": migration.RUN_FORMAT}
+            write_text(staging / folders.METRICS, json.dumps(metrics, indent=2, allow_nan=False))
             _move_in(staging, folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -78,27 +100,18 @@ class Run:
     def read(cls, folder: Path) -> Self:
         """The finished run in `folder`, whichever release stored it."""
         metrics = read_metrics(folder)
-        is_format_1 = metrics["format"] == 1
         options: Any = OmegaConf.to_container(OmegaConf.load(folder / folders.CONFIG))
-        if is_format_1:
-            options = migration.updated_options(options, folder)
-        config = typed(options, TrainConfig)
-        classifier, models = folder / folders.CLASSIFIER, {}
+        config = typed(migration.updated_options(options, metrics["format"], folder), TrainConfig)
+        models = {}
         for name, changes in {folders.MAIN_MODEL: {}, **config.variants}.items():
             network = with_network(config.model | changes).get("network")
             models[name] = load(folder / folders.model_file(name), network=network)
         with any_dates(), xr.open_datatree(folder / folders.ANALYSES, engine="netcdf4") as tree:
             analyses = {str(name): node.to_dataset().load() for name, node in tree.children.items()}
-        run = cls(
-            config=config,
-            models=models,
-            classifier=load(classifier) if classifier.exists() else None,
-            analyses=analyses,
-            metrics=metrics,
-        )
-        if is_format_1:
-            migration.attach_preparation(run.fitted_models, config.data, folder)
-            metrics["notes"] += migration.classifier_notes(config) if run.classifier else []
+        run = cls(config, models, None, analyses, metrics)
+        if (folder / folders.CLASSIFIER).exists():
+            run.classifier = load(folder / folders.CLASSIFIER)
+        migration.update_run(run, metrics["format"], folder)
         return run
 
 
@@ -109,7 +122,7 @@ def read_metrics(folder: Path) -> Metrics:
         version = metrics["format"]
     except (ValueError, KeyError) as error:
         raise InputError(f"{folder / folders.METRICS} is damaged or not nlpca's.") from error
-    if version > RUN_FORMAT:
+    if version > migration.RUN_FORMAT:
         raise InputError(f"{folder} has run format {version}, which is too new. Upgrade nlpca.")
     return metrics
 

@@ -10,7 +10,7 @@ from nlpca.conventions.provenance import look_ahead
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.enso.events import known_phase
 from nlpca.enso.indices import nino_index
-from nlpca.models.reducer import Data
+from nlpca.preprocess.preprocessor import Data
 from nlpca.preprocess.several import first_field
 from nlpca.times.blocks import Folds
 from nlpca.times.calendar import month_starts

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from nlpca.errors import InputError
-from nlpca.models.reducer import Data, Reducer
+from nlpca.models.reducer import Reducer
 from nlpca.models.ssvm import SSVM
 from nlpca.options import check_choice, check_count, check_flag, searched
+from nlpca.preprocess.preprocessor import Data
 from nlpca.times.blocks import N_BLOCKS, Folds, blocked_folds
 from nlpca.validation.dated_samples import DatedSamples
 from nlpca.validation.folds import random_folds

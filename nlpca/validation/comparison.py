@@ -150,7 +150,7 @@ class Comparison:
 
     def prepared(self, raw: xr.DataArray, reference: EOF) -> xr.DataArray:
         """A record on the reference's cells, less its own annual cycle and trend."""
-        mask = reference.layout_.mask
+        mask = reference.preprocessor_.main_layout.mask
         field = on_fitted_grid(as_field(raw), mask, "the reference")
         return replace(self.prepare).fit_transform(field.where(mask).assign_attrs(field.attrs))
 
@@ -218,7 +218,8 @@ class Comparison:
 
 def _coverage(field: xr.DataArray, reference: EOF) -> float:
     """The share of values that a record has at the reference's cells. Too few are refused."""
-    layout, counts = reference.layout_, field.count(reference.layout_.mask.dims).values
+    layout = reference.preprocessor_.main_layout
+    counts = field.count(layout.mask.dims).values
     coverage = counts.sum() / max(np.count_nonzero(counts), 1) / len(layout.weights)
     gaps = layout.n_filled_values / (len(reference.samples_.steps) * len(layout.weights))
     if coverage < _LEAST_COVERAGE * (1 - gaps):

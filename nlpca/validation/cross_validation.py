@@ -11,7 +11,8 @@ import xarray as xr
 from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
 from nlpca.models.eof import EOF
-from nlpca.models.reducer import Data, FieldData, Reducer
+from nlpca.models.reducer import Reducer
+from nlpca.preprocess.preprocessor import Data, FieldData
 from nlpca.times.blocks import N_BLOCKS, Folds
 from nlpca.validation.baselines import baseline_index, simple_rules
 from nlpca.validation.classification import Classification
@@ -125,7 +126,7 @@ def cross_validate(
     index_values = baseline_index(task, dated, folds, index)
 
     attrs = {
-        **whole.layout_.provenance,
+        **whole.preprocessor_.provenance,
         **phases_of(phase),
         "protocol": protocol,
         "embedding": type(embedding).__name__,

@@ -14,19 +14,13 @@ from nlpca.conventions.provenance import look_ahead
 from nlpca.core.lags import checked_lags
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
-from nlpca.models.layouts import field_names
-from nlpca.models.reducer import Data, FieldData, Reducer, as_input, on_host
+from nlpca.models.reducer import Reducer
 from nlpca.preprocess.layout import Matrix, Samples
 from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.preprocessor import Data, FieldData, as_input, without_tensor
 from nlpca.preprocess.seasons import season_months
 from nlpca.preprocess.series import for_fitting
-from nlpca.preprocess.several import (
-    by_field,
-    each_field,
-    first_field,
-    fitted_fields,
-    match_fields,
-)
+from nlpca.preprocess.several import by_field, each_field, first_field, match_fields
 from nlpca.times.calendar import date_keys, is_dates, month_number, month_starts, time_steps
 from nlpca.times.months import match_months
 
@@ -67,9 +61,7 @@ class DatedSamples:
     @classmethod
     def transform(cls, model: Reducer, data: FieldData, dim: str) -> tuple[Self, Matrix]:
         """The samples, and the rows, that a fitted `model` makes of new `data`."""
-        if names := field_names(model.layout_):
-            data = fitted_fields(on_host(data), names)
-        given = _standard(data, dim)
+        given = _standard(model.preprocessor_.select(data), dim)
         rows, samples = model.to_rows(by_field(itemgetter(0), given))
         return cls._of(model, given, samples, True), rows
 
@@ -155,7 +147,7 @@ class DatedSamples:
 
         Dates are matched by month, and a `year` axis by year. Anything else goes by position.
         """
-        series = on_host(series)
+        series = without_tensor(series)
         if np.asarray(series).dtype.kind not in "biuf":
             raise InputError(f"`{name}` must hold numbers or booleans, with NaN where unknown.")
         positions = self._positions
@@ -241,7 +233,7 @@ def _standard(data: Any, dim: str) -> Any:
 
 def _with_coordinate(data: Data, dim: str) -> tuple[xr.DataArray, np.ndarray]:
     """The standard field, and where each of its times stood in `data`."""
-    field, _ = for_fitting(on_host(data), dim)
+    field, _ = for_fitting(without_tensor(data), dim)
     along, order = field.dims[0], np.arange(len(field))
     if along not in field.xindexes:
         return field.assign_coords({along: order}), order

@@ -14,9 +14,9 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import picked
 from nlpca.models.forecast_inputs import at_months, monthly_fields, months_ahead
 from nlpca.models.forecaster import Forecaster
-from nlpca.models.reducer import FieldData
 from nlpca.options import check_count
 from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
 from nlpca.times.blocks import N_BLOCKS, blocked_folds

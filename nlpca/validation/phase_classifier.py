@@ -12,12 +12,12 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from nlpca.errors import InputError
-from nlpca.models.parameters import Parameters
-from nlpca.models.reducer import Data, FieldData
+from nlpca.groups import Groups, nest, unnest
 from nlpca.models.ssvm import SSVM
-from nlpca.models.storage import Groups, Stored, nest, unnest
+from nlpca.models.storage import Stored
 from nlpca.preprocess.gaps import gaps_unreported
 from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.preprocessor import Data, FieldData
 from nlpca.validation.calibration import Calibration
 from nlpca.validation.classification import Classification
 from nlpca.validation.dated_samples import DatedSamples
@@ -30,7 +30,7 @@ def _classifier_has(*methods: str) -> Callable[[Any], bool]:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class PhaseClassifier(Classification, Parameters, Stored):
+class PhaseClassifier(Classification, Stored):
     """Predict the phase of new months, by the method whose skill `cross_validate` measures.
 
     A field is embedded, its leading scores are divided by mode 1's standard deviation, and those
@@ -211,9 +211,7 @@ class PhaseClassifier(Classification, Parameters, Stored):
         if hasattr(self.classifier_, "predict_proba"):
             return self._apply(self.classifier_.predict_proba, anom, "probability")
         if (calibration := self.calibration_) is None:
-            raise InputError(
-                "This classifier has no calibration, since nlpca 0.1.0 saved it. Fit it again."
-            )
+            raise InputError("This classifier was saved without a calibration. Fit it again.")
         decide = self.classifier_.decision_function
         return self._apply(lambda x: calibration.probabilities(decide(x)), anom, "probability")
 

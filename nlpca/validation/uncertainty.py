@@ -8,13 +8,12 @@ import xarray as xr
 
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
 from nlpca.errors import InputError
-from nlpca.models.lagged_layout import LaggedLayout
 from nlpca.models.nlpca import NLPCA
-from nlpca.models.reducer import FieldData
 from nlpca.options import check_choice, check_count, check_share, searched
 from nlpca.preprocess.gaps import gaps_unreported
-from nlpca.preprocess.joint_layout import squared_lengths, tiled
 from nlpca.preprocess.layout import Matrix
+from nlpca.preprocess.preprocessor import FieldData
+from nlpca.preprocess.rows import squared_lengths, tiled
 from nlpca.tiles.chunks import evenly
 from nlpca.times.blocks import blocked_folds
 from nlpca.training.bootstrap import BOOTSTRAP_NETWORKS, refit_resamples
@@ -168,9 +167,7 @@ def held_out_variance(
         # What lies outside the EOFs is lost to both alike, so neither needs the field again.
         explained = pcs.square().sum() - residual.square().sum()
         linear = pcs[:, : model.n_modes].square().sum()
-        squares = squared_lengths(rows)
-        if isinstance(refit.layout_, LaggedLayout):
-            squares += refit.layout_.omitted_squares(refit.prepared(held_out))
+        squares = squared_lengths(rows) + refit.preprocessor_.omitted_squares(held_out)
         sums.append([float(explained), float(linear), squares[tested].sum()])
     nonlinear, linear, total = np.transpose(sums)
     return xr.Dataset(

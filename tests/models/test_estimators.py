@@ -263,8 +263,8 @@ def everything_from(model, data):
     return results
 
 
-# Options are the caller's own objects, and `surface` needs a nonmodal fit.
-NOT_RESULTS = {"get_params", "surface", "to_groups"}
+# Options are the caller's own objects, `surface` needs a nonmodal fit, and the rest is the state.
+NOT_RESULTS = {"get_params", "surface", "to_groups", "set_output", "preparation_", "samples_"}
 
 
 def stored(model):

@@ -34,7 +34,7 @@ def test_a_missing_or_foreign_file_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("attrs", "message"),
     [
-        ({"nlpca_format": 3}, "format 3.*Upgrade"),
+        ({"nlpca_format": 4}, "format 4.*Upgrade"),
         ({"model": json.dumps({"class": "Path", "options": {}})}, "not an nlpca model"),
     ],
 )

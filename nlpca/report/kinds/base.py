@@ -7,28 +7,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
-from nlpca.preprocess.several import Maps, Prepare
+from nlpca.preprocess.several import Maps, Prepare, unfitted
 from nlpca.report import cautions, data_text
 from nlpca.report.document import Figure, Page, Part, Section
 from nlpca.runs.config import build
 from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, Run
+from nlpca.runs.wording import fit_title
 from nlpca.training.monitor import Monitor
+
+WORKFLOWS: dict[type, type["Workflow"]] = {}  # by the class of their models
 
 
 @dataclass(frozen=True)
 class Training:
     """The data to fit, and where a fit reports to."""
 
-    raw: xr.DataArray  # what a validation takes, so as to prepare each fold on its own
-    field: xr.DataArray  # the whole of `raw`, prepared once for all the run's models
-    all_raw: Maps  # `raw` or, if the run has further fields, a dict that starts with it
-    all_fields: Maps  # the same, prepared
-    preparation: Prepare  # fitted, and by name for several fields; None if `field` is `raw`
+    raw: Maps  # the field or, if the run has further fields, a dict that starts with it
+    fields: Maps  # the same, prepared once for all the run's models; a validation takes `raw`
+    preparation: Prepare  # fitted, and by name for several fields; None if `fields` is `raw`
     dim: str  # the axis of samples
     monitor: Monitor
     writer: SummaryWriter
@@ -42,11 +42,21 @@ class Training:
 
 
 class Workflow(ABC):
-    """All that `train` and `evaluate` do differently for one kind of model, applied to one run."""
+    """All that `train` and `evaluate` do differently for one kind of model, applied to one run.
 
-    title: ClassVar[str]  # of the report
+    Defining a subclass with an `estimator` registers it for that class and its subclasses. The
+    model needs `preprocessor_` (or a list, `preprocessors_`), and the options `prepare`,
+    `area_weights` and `min_coverage`.
+    """
+
+    title: ClassVar[str] = ""  # of the report; by default the name of the model's class
     question: ClassVar[str]  # that the report answers, with the terms that the answer needs
     estimator: ClassVar[type[Any]]  # a dataclass, whose fields are the options under `model`
+    columns: ClassVar[dict[str, tuple[str, str, str]]] = {}  # of `headline`, beyond a sweep's own
+
+    def __init_subclass__(cls) -> None:
+        if "estimator" in vars(cls):
+            WORKFLOWS[cls.estimator] = cls
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -56,27 +66,38 @@ class Workflow(ABC):
         """An unfitted model from the options under the key `where`."""
         return build(cls.estimator, options, where)
 
-    @abstractmethod
     def fit(self, training: Training) -> None:
         """Fit the run's models, and put their validation in `run.analyses`."""
+        for name, model in self.run.models.items():
+            training.stage(f"Fitting the {fit_title(name)}")
+            model.set_params(prepare=unfitted(training.preparation)).fit(training.raw)
 
     @abstractmethod
+    def model_metrics(self, name: str) -> Metrics:
+        """The numbers of the main model, or of a variant."""
+
     def metrics(self, notes: Notes) -> Metrics:
-        """The numbers for metrics.json: at least `data`, and `models` with one entry for each."""
+        """The numbers for metrics.json."""
+        parts, layouts = self.run.preprocessors, self.run.layouts
+        return {
+            "data": {
+                "simulated": any(each.provenance.get("source") == "simulated" for each in parts),
+                "n_samples": len(parts[0].samples.steps),
+                "n_cells": sum(each.n_cells for each in parts),
+                "n_dropped_cells": sum(layout.n_dropped_cells for layout in layouts),
+                "n_filled_values": sum(layout.n_filled_values for layout in layouts),
+                "n_dropped_times": layouts[0].n_dropped_times,
+            },
+            "models": {name: self.model_metrics(name) for name in self.run.models},
+        }
 
     @staticmethod
     @abstractmethod
     def headline(metrics: Metrics) -> Metrics:
         """The few of a run's metrics by which a sweep compares it. None is left out."""
 
-    @abstractmethod
-    def log_curves(self, writer: SummaryWriter) -> None:
+    def log_curves(self, writer: SummaryWriter) -> None:  # noqa: B027
         """Show the finished fit in TensorBoard."""
-
-    @property
-    def reducer(self) -> Any:
-        """The main model, or the part of it that turns maps into scores."""
-        return self.run.model
 
     @abstractmethod
     def answer(self) -> Iterable[Part]:
@@ -84,7 +105,7 @@ class Workflow(ABC):
 
     def cautions(self) -> Iterator[str]:
         """What could mislead a reader of the answer, for the terminal and the report."""
-        return cautions.of_data(self.reducer, self.run.config.data)
+        return cautions.of_data(self.run)
 
     @abstractmethod
     def add_results(self, results: Results) -> None:
@@ -107,7 +128,7 @@ class Workflow(ABC):
         config = self.run.config
         source = Path(config.data.path).name if config.data.path else "simulated data"
         return Page(
-            title=config.title or f"{self.title} of {source}",
+            title=config.title or f"{self.title or self.estimator.__name__} of {source}",
             subject=data_text.subject(self.run),
             simulated=self.run.metrics["data"]["simulated"],
             question=self.question,

@@ -1,45 +1,59 @@
-"""What ISOMAP and EOF runs share: Tseng's (2022) figures, and the classification of ENSO phases."""
+"""The report of any reducer: Tseng's (2022) figures, and the classification of ENSO phases."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import plot
+from nlpca.models.eof import EOF
+from nlpca.models.reducer import Reducer
 from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.preprocess.several import first_field
 from nlpca.report import cautions, classification_text, sequences
 from nlpca.report.document import Figure, Part, Section, Table
 from nlpca.report.kinds.base import Training
-from nlpca.report.kinds.reducer import ReducerWorkflow
+from nlpca.report.kinds.reducer import ReducerWorkflow, add_pca, variance_shares
 from nlpca.runs import classification
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.inputs import cadence
 from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, Run
-from nlpca.runs.wording import fit_title, listing, options_as_text
+from nlpca.runs.wording import counted, fit_title, listing, options_as_text
+from nlpca.statistics.regression import regress
 
 
 class EmbeddingWorkflow(ReducerWorkflow):
-    """A model with spatial patterns, in whose scores the phases are classified."""
+    """A model in whose scores the phases are classified. ISOMAP's and EOF's reports add to it."""
 
-    method: str  # its name in sentences and figures
-    shown_maps: ClassVar[str] = "components"  # the result that the figure of patterns shows
-    shows_the_answer: ClassVar[str]  # the figure that opens the report, if the data can give it
+    estimator: ClassVar[type[Any]] = Reducer
+    question = (
+        "Which few numbers describe the field? The model gives each sample a score on each of its "
+        "modes, and is set beside principal component analysis (PCA), the linear standard."
+    )
+    method = ""  # its name in sentences and figures; by default that of its class
+    shown_maps: ClassVar[str] = "patterns"  # the result that is shown by field and by lag
+    shows_the_answer: ClassVar[str] = "embedding"  # the first figure, if the data can give it
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
+        self.method = self.method or self.estimator.__name__
         if run.config.classification.enabled:
             classification.unfitted_ssvm(run.config)  # refuses wrong options before any work
 
-    @abstractmethod
-    def model_metrics(self, model: Any) -> Metrics:
-        """The numbers of the main model or of a variant."""
+    def model_metrics(self, name: str) -> Metrics:
+        return variance_shares(self.run.models[name])
 
-    @abstractmethod
     def model_sections(self, results: Results) -> Iterator[Section]:
         """The evidence that is particular to the method."""
+        yield from ()
+
+    def model_methods(self, results: Results) -> Iterator[str]:
+        """The sentences of the methods paragraph that describe the model."""
+        modes = counted(results["scores"].sizes["mode"], "mode")
+        yield f"We reduced the samples to {modes} by {self.method}."
+        yield "A mode's pattern comes from regressing the field on it."
 
     def fit(self, training: Training) -> None:
         for name, model in self.run.models.items():
@@ -49,11 +63,10 @@ class EmbeddingWorkflow(ReducerWorkflow):
         if self.run.config.classification.enabled:
             with training.notes.optional(classification.subject(self.run)):
                 training.stage(f"Cross-validating {classification.subject(self.run)}")
-                classification.validate_and_fit(self.run, training.all_raw)
+                classification.validate_and_fit(self.run, training.raw)
 
     def metrics(self, notes: Notes) -> Metrics:
-        models = {name: self.model_metrics(model) for name, model in self.run.models.items()}
-        return {**super().metrics(notes), "models": models, **classification.metrics(self.run)}
+        return super().metrics(notes) | classification.metrics(self.run)
 
     @staticmethod
     def headline(metrics: Metrics) -> Metrics:
@@ -85,10 +98,23 @@ class EmbeddingWorkflow(ReducerWorkflow):
 
     def add_results(self, results: Results) -> None:
         super().add_results(results)
-        results.add_maps("components", self.run.model.components())
+        self.add_patterns(results)
         if self.run.classifier is not None and results.raw is not None:
             with gaps_unreported():
                 results["predicted_phase"] = classification.predict(self.run, results.all_raw)
+
+    @gaps_unreported()
+    def add_patterns(self, results: Results) -> None:
+        """The field's regression on each mode, and the EOFs to set beside it."""
+        if (fields := results.all_fields) is None:
+            return
+        shared = ("n_modes", "lags", "n_lag_pcs", "area_weights", "min_coverage")
+        eof = EOF(**{name: getattr(self.run.model, name) for name in shared})
+        # Aligned, so that the two are drawn the same way round.
+        add_pca(results, eof.fit(fields, results.sample_dim).align_signs(results["scores"]))
+        if results.has_map:
+            with results.notes.optional("the patterns in the field's units"):
+                results["patterns"] = regress(first_field(fields), results["scores"])["slope"]
 
     def main_figure(self, results: Results) -> Figure:
         return self._figures(results)[0]
@@ -109,6 +135,7 @@ class EmbeddingWorkflow(ReducerWorkflow):
             yield Section("The variants", [self._variants_table()])
 
     def methods(self, results: Results) -> Iterator[str]:
+        yield from self.model_methods(results)
         yield from classification_text.methods(self.run)
         yield from super().methods(results)
 
@@ -120,11 +147,13 @@ class EmbeddingWorkflow(ReducerWorkflow):
             return {**pca, self.method: results[own]}
 
         figures, scores, phase = [], results["scores"], results.get("phase")
-        if results.has_map:
-            maps, caption = beside_pca("eofs", self.shown_maps), "The pattern of each leading mode"
+        if results.has_map and results.keys() & {"patterns", "components"}:
+            caption = "The pattern of each leading mode"
             if "patterns" in results:
                 maps = beside_pca("eof_patterns", "patterns")
                 caption += ", for one standard deviation of its score"
+            else:
+                maps = beside_pca("eofs", "components")
             shares = beside_pca("eof_shares", "explained_variance_ratio")
             caption += ". The share of the variance that it explains is in brackets."
             figures.append(Figure("patterns", caption, plot.compared_patterns, maps, shares))

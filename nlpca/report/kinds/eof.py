@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,9 +12,8 @@ from nlpca.errors import InputError
 from nlpca.models.eof import EOF
 from nlpca.report.document import Figure, Section, Table
 from nlpca.report.kinds.embedding import EmbeddingWorkflow
-from nlpca.report.kinds.reducer import variance_shares
 from nlpca.runs.results import Results
-from nlpca.runs.run import Metrics, Run
+from nlpca.runs.run import Run
 from nlpca.runs.wording import listing
 
 # Below this, simulated error bars hold the true variance clearly less often than they should.
@@ -26,7 +24,6 @@ class EOFWorkflow(EmbeddingWorkflow):
     title = "EOFs"
     method = "PCA"
     estimator = EOF
-    shown_maps = "patterns"
     shows_the_answer = "patterns"
     question = (
         "Which patterns hold most of the variance? Principal component analysis (PCA) splits a "
@@ -38,9 +35,6 @@ class EOFWorkflow(EmbeddingWorkflow):
         super().__init__(run)
         if run.model.rotation:
             self.method = "Varimax PCA"
-
-    def model_metrics(self, model: Any) -> Metrics:
-        return variance_shares(model)
 
     def model_sentences(self) -> Iterator[str]:
         if self.run.model.rotation:
@@ -58,8 +52,8 @@ class EOFWorkflow(EmbeddingWorkflow):
             yield from _few_samples(self._spectrum)
         yield from super().cautions()
 
-    def add_results(self, results: Results) -> None:
-        super().add_results(results)
+    def add_patterns(self, results: Results) -> None:
+        results.add_maps("components", self.run.model.components())
         results.add_maps("patterns", self.run.model.patterns())
         with results.notes.optional("the spectrum"):
             results["spectrum"] = self.run.model.spectrum()
@@ -77,7 +71,7 @@ class EOFWorkflow(EmbeddingWorkflow):
         yield Section("Are the modes distinct from each other?", [figure])
         yield Section("Each EOF's share of the variance", [_spectrum_table(spectrum)], folded=True)
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def model_methods(self, results: Results) -> Iterator[str]:
         model = self.run.model
         rotated = ", and rotated them by varimax (Kaiser 1958)" if model.rotation else ""
         count = results["scores"].sizes["mode"]
@@ -87,11 +81,10 @@ class EOFWorkflow(EmbeddingWorkflow):
                 "The sampling errors of their variances follow North et al. (1982), with sample "
                 "sizes reduced for autocorrelation."
             )
-        yield from super().methods(results)
 
     @cached_property
     def _spectrum(self) -> xr.Dataset | None:
-        with suppress(InputError):  # one mode from 0.1.0, for which `add_results` leaves a note
+        with suppress(InputError):  # a lone mode, for which `add_results` leaves a note
             return self.run.model.spectrum()
         return None
 

@@ -11,29 +11,20 @@ from torch.utils.tensorboard import SummaryWriter
 from nlpca import plot
 from nlpca.conventions.provenance import SIGNED_PHASES
 from nlpca.errors import InputError
-from nlpca.models.eof import EOF
 from nlpca.models.forecast_inputs import at_months
 from nlpca.models.forecaster import Forecaster
-from nlpca.models.isomap import Isomap
-from nlpca.models.layouts import field_layouts
-from nlpca.models.nlpca import NLPCA
-from nlpca.options import check_choice
-from nlpca.preprocess.several import unfitted
 from nlpca.report.document import Figure, Part, Section
-from nlpca.report.kinds import forecast_text
+from nlpca.report.kinds import forecast_text, workflow_of
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs import board, folders
-from nlpca.runs.config import build
-from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results, joined
 from nlpca.runs.run import Metrics
-from nlpca.runs.wording import SKILL_MEANS, fit_title
+from nlpca.runs.wording import SKILL_MEANS
 from nlpca.statistics.analogues import analogues
 from nlpca.times.calendar import month_number
 from nlpca.times.months import month_name
 from nlpca.validation.hindcast import hindcast
 
-_EMBEDDINGS = {"eof": EOF, "isomap": Isomap, "nlpca": NLPCA}
 _AVERAGED = ("correlation", "rmse", "crps", "brier_skill", "coverage")
 
 
@@ -50,30 +41,19 @@ class ForecastWorkflow(Workflow):
         if not isinstance(embedding := options.get("embedding"), dict):
             raise InputError(f"Choose the embedding as in {where}.embedding.name=isomap.")
         own = {key: value for key, value in embedding.items() if key != "name"}
-        check_choice(f"{where}.embedding.name", embedding.get("name"), _EMBEDDINGS)
-        made = build(_EMBEDDINGS[embedding["name"]], own, f"{where}.embedding")
+        kind = workflow_of(embedding.get("name"), f"{where}.embedding.name")
+        made = kind.make_model(own, f"{where}.embedding")
         return super().make_model(options | {"embedding": made}, where)
 
     def fit(self, training: Training) -> None:
+        for model in self.run.models.values():
+            model.set_params(**self._target(model))
+        super().fit(training)
         for name, model in self.run.models.items():
-            training.stage(f"Fitting the {fit_title(name)}")
-            model.set_params(prepare=unfitted(training.preparation), **self._target(model))
-            model.fit(training.all_raw)
             training.stage("Forecasting years that are held out")
             split = asdict(self.run.config.hindcast)
-            self.run.analyses[_group(name)] = hindcast(model, training.all_raw, **split)
+            self.run.analyses[_group(name)] = hindcast(model, training.raw, **split)
         self.run.analyses["forecast"] = self._latest(self.run.model.scores())
-
-    def metrics(self, notes: Notes) -> Metrics:
-        model = self.run.model
-        return {
-            "data": {
-                "simulated": model.embedding_.provenance.get("source") == "simulated",
-                "n_samples": model.scores().sizes["time"],
-                "n_cells": sum(len(own.weights) for own in field_layouts(model.layout_)),
-            },
-            "models": {name: self._model_metrics(name) for name in self.run.models},
-        }
 
     @staticmethod
     def headline(metrics: Metrics) -> Metrics:
@@ -83,10 +63,6 @@ class ForecastWorkflow(Workflow):
         for name in self.run.models:
             skill = self.run.analyses[_group(name)]["skill"].sel(season="all", drop=True)
             board.log_curves(writer, f"{name} hindcast", skill, "lead")
-
-    @property
-    def reducer(self) -> Any:
-        return self.run.model.embedding_
 
     def answer(self) -> Iterator[Part]:
         forecast = self.run.analyses["forecast"]
@@ -105,10 +81,6 @@ class ForecastWorkflow(Workflow):
                 "forecast.path is for a dynamical ensemble, which a run of model=eof, isomap or "
                 "nlpca verifies. To forecast from newer observations, give them as data.path."
             )
-        if config.fields and not config.data.path:
-            raise InputError("fields needs the main field's file too, as data.path.")
-        if config.check_range is not None:
-            model.embedding_.check_range = config.check_range
         results["scores"] = scores = model.scores()
         results["target"] = model.target_
         if config.data.path:
@@ -192,7 +164,7 @@ class ForecastWorkflow(Workflow):
             )
         return forecast
 
-    def _model_metrics(self, name: str) -> Metrics:
+    def model_metrics(self, name: str) -> Metrics:
         """The skill at each lead, and its mean over the leads."""
         fit = self.run.models[name].regression_
         ours = self.run.analyses[_group(name)].sel(model="forecast")

@@ -103,7 +103,8 @@ def coverage(result: xr.Dataset) -> str:
 
 
 def methods(model: Forecaster, result: xr.Dataset, until: object) -> Iterator[str]:
-    count, method = model.scores().sizes["mode"], _EMBEDDINGS[type(model.embedding_).__name__]
+    count, kind = model.scores().sizes["mode"], type(model.embedding_).__name__
+    method = _EMBEDDINGS.get(kind, kind)
     yield (
         f"We forecast {model.target_.attrs['long_name']} at {_leads(model.sorted_leads)} by kernel "
         f"ridge regression on {counted(count, 'mode')} of {method}, at lags of "

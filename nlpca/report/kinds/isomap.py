@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import plot
-from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
 from nlpca.preprocess.gaps import gaps_unreported
-from nlpca.preprocess.several import Maps, first_field
+from nlpca.preprocess.several import Maps
 from nlpca.report.document import Figure, Section
 from nlpca.report.kinds.embedding import EmbeddingWorkflow
-from nlpca.report.kinds.reducer import variance_shares
 from nlpca.runs import board
 from nlpca.runs.folders import MAIN_MODEL
-from nlpca.runs.inputs import sample_dim
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
 from nlpca.runs.wording import as_text, counted
-from nlpca.statistics.regression import regress
 
 # Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
 _MOST_SAMPLES_TO_REFIT = 3000
@@ -31,14 +26,15 @@ _MOST_SAMPLES_TO_REFIT = 3000
 class IsomapWorkflow(EmbeddingWorkflow):
     title = method = "ISOMAP"
     estimator = Isomap
-    shows_the_answer = "embedding"
+    shown_maps = "components"
     question = (
         "Which states of the field are alike? ISOMAP (isometric feature mapping) gives each sample "
         "a few coordinates, its scores on the modes. They keep the distances along chains of "
         "similar samples, where principal component analysis (PCA) keeps those in a straight line."
     )
 
-    def model_metrics(self, model: Any) -> Metrics:
+    def model_metrics(self, name: str) -> Metrics:
+        model = self.run.models[name]
         residual = model.residual_variance()
         if "n_neighbors" in residual.dims:
             residual = residual.sel(n_neighbors=model.n_neighbors_)
@@ -48,7 +44,7 @@ class IsomapWorkflow(EmbeddingWorkflow):
             "n_neighbors": model.n_neighbors_,
             "residual_variance": residual.values[-1],
             **{f"eigenvalue_{n}": value for n, value in enumerate(eigenvalues[:3], 1)},
-            **variance_shares(model),
+            **super().model_metrics(name),
         }
 
     def log_curves(self, writer: SummaryWriter) -> None:
@@ -69,11 +65,10 @@ class IsomapWorkflow(EmbeddingWorkflow):
         super().add_results(results)
         results["eigenvalues"] = self.run.model.eigenvalues()
         results["residual_variance"] = self.run.model.residual_variance()
-        if results.all_fields is not None:
-            with gaps_unreported():
-                self._add_pca(results, results.all_fields)
-                if "n_neighbors" not in results["residual_variance"].dims:
-                    self._add_other_neighbour_counts(results, results.all_fields)
+        results.add_maps("components", self.run.model.components())
+        is_searched = "n_neighbors" in results["residual_variance"].dims
+        if results.all_fields is not None and not is_searched:
+            self._add_other_neighbour_counts(results, results.all_fields)
 
     def model_sections(self, results: Results) -> Iterator[Section]:
         own = self.run.metrics["models"][MAIN_MODEL]
@@ -88,7 +83,7 @@ class IsomapWorkflow(EmbeddingWorkflow):
         figure = Figure("residual_variance", caption, plot.residual_variance, residual)
         yield Section("How many modes and neighbours are enough?", [figure])
 
-    def methods(self, results: Results) -> Iterator[str]:
+    def model_methods(self, results: Results) -> Iterator[str]:
         model = self.run.model
         searched = ", a number chosen by the residual variance" * bool(np.ndim(model.n_neighbors))
         yield (
@@ -99,21 +94,8 @@ class IsomapWorkflow(EmbeddingWorkflow):
         if model.n_landmarks:
             yield f"Geodesic distances were measured from {model.n_landmarks:,} landmarks."
         yield "A mode's pattern and explained variance come from regressing the field on it."
-        yield from super().methods(results)
 
-    def _add_pca(self, results: Results, field: Maps) -> None:
-        shared = ("n_modes", "lags", "n_lag_pcs", "area_weights", "min_coverage")
-        eof = EOF(**{name: getattr(self.run.model, name) for name in shared})
-        # Aligned, so that the two are drawn the same way round.
-        eof.fit(field, sample_dim(first_field(field))).align_signs(results["scores"])
-        results["pcs"] = eof.scores()
-        results.add_maps("eofs", eof.components())
-        results["eof_shares"] = eof.explained_variance_ratio()
-        if results.has_map:
-            with results.notes.optional("the patterns in the field's units"):
-                results["patterns"] = regress(first_field(field), results["scores"])["slope"]
-                results.add_maps("eof_patterns", eof.patterns())
-
+    @gaps_unreported()
     def _add_other_neighbour_counts(self, results: Results, field: Maps) -> None:
         model = self.run.model
         if results["scores"][..., 0].size > _MOST_SAMPLES_TO_REFIT:
@@ -128,5 +110,5 @@ class IsomapWorkflow(EmbeddingWorkflow):
         for count in sorted(counts - set(curves)):
             with results.notes.optional(f"the residual variance with {count} neighbours"):
                 other = replace(model, n_neighbors=count, prepare=None)
-                curves[count] = other.fit(field, sample_dim(first_field(field))).residual_variance()
+                curves[count] = other.fit(field, results.sample_dim).residual_variance()
         results["residual_variance"] = xr.concat([curves[k] for k in sorted(curves)], "n_neighbors")

@@ -21,7 +21,7 @@ from nlpca.report.document import Figure, Part, Section
 from nlpca.report.kinds import nlpca_sections, nlpca_text
 from nlpca.report.kinds.base import Training
 from nlpca.report.kinds.nlpca_text import summary_rows
-from nlpca.report.kinds.reducer import ReducerWorkflow, variance_shares
+from nlpca.report.kinds.reducer import ReducerWorkflow, add_pca, variance_shares
 from nlpca.runs import board, classification
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.inputs import sample_dim
@@ -57,7 +57,7 @@ class NLPCAWorkflow(ReducerWorkflow):
             with notes.optional("the variance explained on held-out years"):
                 run.analyses["held_out"] = nlpca.held_out_variance(
                     run.model,
-                    training.all_raw,
+                    training.raw,
                     training.dim,
                     n_folds=n_folds,
                     monitor=training.stage(f"Refitting without each of {n_folds} parts in turn"),
@@ -66,13 +66,12 @@ class NLPCAWorkflow(ReducerWorkflow):
         if wanted.lead or wanted.dimensions or wanted.drop_neutral or wanted.paper_tables:
             notes.leave_out(classification.subject(run), "It takes model=isomap or eof.")
 
+    def model_metrics(self, name: str) -> Metrics:
+        return {f"mode_{n}": row for n, row in summary_rows(self.run.models[name]).items()}
+
     def metrics(self, notes: Notes) -> Metrics:
         run = self.run
         found = super().metrics(notes) | {
-            "models": {
-                name: {f"mode_{number}": row for number, row in summary_rows(model).items()}
-                for name, model in run.models.items()
-            },
             "eof": variance_shares(run.model.eof),
             "correlations": self._correlations(notes).to_dict(),
         }
@@ -113,11 +112,7 @@ class NLPCAWorkflow(ReducerWorkflow):
 
     def add_results(self, results: Results) -> None:
         super().add_results(results)
-        eof = self.run.model.eof
-        results["pcs"] = eof.scores()
-        results.add_maps("eofs", eof.components())
-        results.add_maps("eof_patterns", eof.patterns())
-        results["eof_shares"] = eof.explained_variance_ratio()
+        add_pca(results, self.run.model.eof)
         for name, model in self.run.models.items():
             for part, values in _model_results(model):
                 add = results.add_maps if part.startswith("maps_") else results.__setitem__

@@ -45,10 +45,7 @@ _RULES = {
         "the inconsistency between the scores of neighbouring samples."
     ),
 }
-_CONSENSUS_OF_FORMAT_1 = (
-    "The curve is the mean of the networks that agree, at the smallest width that explains about "
-    "as much variance as any."
-)
+_BEND = "measured by fitting arches and other simple shapes among the PCs, without a network"
 _SAME_SHARE = 5e-4
 
 
@@ -98,11 +95,7 @@ def cautions(run: Run) -> Iterator[str]:
 def noise_test(run: Run) -> Iterator[str]:
     """How the test works, and its p values. They are of the main model."""
     test = run.model.significance()
-    bend = (
-        "the gain of a small network over PCA"
-        if _is_format_1(run)
-        else "measured by fitting arches and other simple shapes among the PCs, without a network"
-    )
+    bend = _worded(run, "bend", _BEND)
     yield (
         "A curve can be bent through pure noise too. So the data is set against surrogates: "
         "series of linear Gaussian noise with the data's covariance and spectrum. The bend of each "
@@ -184,8 +177,9 @@ def agreement(run: Run) -> Iterator[str]:
     for number, row in summary_rows(run.model).items():
         if not row["linear"]:
             penalty = f" and a penalty of {row['penalty']:g}" * bool(row["penalty"])
-            is_mean = run.model.selection == "consensus" and not _is_format_1(run)
-            how = "is a weighted mean of settings, led by" if is_mean else "comes from the setting"
+            how = "comes from the setting"
+            if run.model.selection == "consensus":
+                how = _worded(run, "setting", "is a weighted mean of settings, led by")
             yield (
                 f"{mode_name(number, row)} {how} L = {row['width']}{penalty}, which gave "
                 f"{counted(row['n_candidates'], 'candidate')}."
@@ -213,8 +207,7 @@ def methods(run: Run) -> Iterator[str]:
             + f" and a weight penalty of {_one_of(penalties)}" * bool(penalties.any())
             + f", and stopped each early on held-out {unseen}."
         )
-        is_old = _is_format_1(run) and model.selection == "consensus"
-        yield _CONSENSUS_OF_FORMAT_1 if is_old else _RULES[model.selection]
+        yield _worded(run, model.selection, _RULES[model.selection])
     test = model.significance().sel(mode=1)
     if count := int(test["surrogate_statistics"].count()):
         yield (
@@ -304,6 +297,6 @@ def _is_curved(run: Run) -> bool:
     return not run.model.summary()["linear"].all()
 
 
-def _is_format_1(run: Run) -> bool:
-    """Its test against noise and its consensus were other than today's."""
-    return run.metrics.get("format") == 1
+def _worded(run: Run, step: str, today: str) -> str:
+    """The words for a step of the method, which an earlier release may have done otherwise."""
+    return run.metrics.get("wording", {}).get(step, today)

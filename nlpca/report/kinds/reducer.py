@@ -11,7 +11,6 @@ from nlpca import plot
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.events import enso_events, enso_phase
 from nlpca.errors import InputError
-from nlpca.models.layouts import field_layouts
 from nlpca.report import asymmetry, episodes, index_maps, sequences
 from nlpca.report.document import Figure, Part, Section
 from nlpca.report.kinds.base import Training, Workflow
@@ -29,7 +28,7 @@ class ReducerWorkflow(Workflow):
 
     def fit_model(self, model: Any, training: Training, **options: Any) -> None:
         """Fit `model` to the prepared field, and let it take raw data from then on."""
-        model.fit(training.all_fields, training.dim, **options)
+        model.fit(training.fields, training.dim, **options)
         if training.preparation is not None:
             model.attach_preparation(training.preparation)
 
@@ -40,19 +39,7 @@ class ReducerWorkflow(Workflow):
                 model.align_signs(index, modes=[1])
 
     def metrics(self, notes: Notes) -> Metrics:
-        model = self.run.model
-        layouts = field_layouts(model.layout_)
-        return {
-            "data": {
-                "simulated": model.provenance.get("source") == "simulated",
-                "n_samples": int(model.scores().isel(mode=0).count()),
-                "n_cells": sum(len(layout.weights) for layout in layouts),
-                "n_dropped_cells": sum(layout.n_dropped_cells for layout in layouts),
-                "n_filled_values": sum(layout.n_filled_values for layout in layouts),
-                "n_dropped_times": layouts[0].n_dropped_times,
-            },
-            **sequences.metrics(model),
-        }
+        return super().metrics(notes) | sequences.metrics(self.run.model)
 
     def answer(self) -> Iterator[Part]:
         """What follows the kind's own verdict: fields, lags, and the mode most like the index."""
@@ -73,16 +60,6 @@ class ReducerWorkflow(Workflow):
             results.notes.leave_out("every map", "The data has no latitudes and longitudes.")
         if (oni := self.run.series("oni")) is not None:
             results["phase"], results["events"] = enso_phase(oni), enso_events(oni)
-        if results.config.check_range is not None:
-            for model in self.run.fitted_models:
-                model.check_range = results.config.check_range
-        for group, main in (
-            ("fields", "data"),
-            ("forecast_fields", "forecast"),
-            ("hindcasts", "forecast"),
-        ):
-            if getattr(results.config, group) and not getattr(results.config, main).path:
-                raise InputError(f"{group} needs the main field's file too, as {main}.path.")
         if results.config.data.path:
             self._project_observations(results)
         if results.config.forecast.path:
@@ -154,6 +131,13 @@ class ReducerWorkflow(Workflow):
         results["forecast"].attrs |= phases_of(self.run.series("oni"))
         if phases is not None:
             results["forecast"]["phase_share"].attrs["lead"] = phases.attrs["lead"]
+
+
+def add_pca(results: Results, eof: Any) -> None:
+    """The results of the fitted `EOF` model that another kind is set beside."""
+    results["pcs"], results["eof_shares"] = eof.scores(), eof.explained_variance_ratio()
+    results.add_maps("eofs", eof.components())
+    results.add_maps("eof_patterns", eof.patterns())
 
 
 def variance_shares(model: Any) -> dict[str, float]:

@@ -1,15 +1,29 @@
-"""Options read and set as scikit-learn expects, without the second that its import takes."""
+"""Options read and set as scikit-learn expects, and the classes that a model file may name.
+
+scikit-learn's `BaseEstimator` is not used, since its import takes longer than all that a
+`Preparation` needs.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+import nlpca
 from nlpca.errors import InputError
+
+_DEFINED: dict[str, type] = {}
 
 
 @dataclass(eq=False, repr=False)
 class Parameters(ABC):
-    """`get_params` and `set_params` for a dataclass, whose fitted attributes end in `_`."""
+    """`get_params` and `set_params` for a dataclass, whose fitted attributes end in `_`.
+
+    Defining a subclass registers it, so that a model file or a config can name it.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _DEFINED[f"{cls.__module__}.{cls.__qualname__}"] = cls
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options by name.
@@ -79,3 +93,27 @@ class Parameters(ABC):
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+
+
+def name_of(kind: type) -> str:
+    """A public class's own name, and "module.Class" for any other, so that no two can clash."""
+    if kind.__name__ in nlpca.__all__ and getattr(nlpca, kind.__name__) is kind:
+        return kind.__name__
+    if not issubclass(kind, Parameters):
+        raise InputError(
+            f"A model file holds no code, so it cannot hold a {kind.__name__}. Keep this model "
+            "with pickle."
+        )
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def class_named(name: str) -> type:
+    """The inverse of `name_of`. The name may be a stranger's, so its module is never imported."""
+    if name in nlpca.__all__ and hasattr(kind := getattr(nlpca, name), "get_params"):
+        return kind
+    if "." in name and name not in _DEFINED:
+        raise InputError(
+            f"No model {name} has been defined. If you trust its module, import that first; the "
+            f"commands do so with imports=[{name.rpartition('.')[0]}]."
+        )
+    return _DEFINED[name]

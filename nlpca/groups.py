@@ -1,0 +1,73 @@
+"""How a model's parts are written down: what was fitted as groups, and the options as JSON."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from nlpca.errors import InputError
+from nlpca.parameters import class_named, name_of
+
+Groups = dict[str, xr.Dataset]
+
+# Stands for a function, with its name as a reminder. The name is never imported.
+CODE = "user_code"
+
+
+def nest(name: str, groups: Groups) -> Groups:
+    """A part's groups, named for a place inside its owner's file."""
+    return {f"{name}/{key}": group for key, group in groups.items()}
+
+
+def unnest(name: str, groups: Groups) -> Groups:
+    """The inverse of `nest`."""
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): groups[key] for key in groups if key.startswith(prefix)}
+
+
+def to_json(estimator: object) -> str:
+    """An estimator's class and options as text."""
+    return json.dumps(_describe(estimator), default=str)
+
+
+def from_json(text: str) -> Any:
+    """The unfitted estimator that `to_json` described."""
+    return build(json.loads(text))
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, xr.DataArray):  # a forecaster's target, which it stores as a group
+        return None
+    if isinstance(value, slice):
+        value = (value.start, value.stop)
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    if isinstance(value, Mapping):
+        return {"by_name": {key: _describe(item) for key, item in value.items()}}
+    if callable(value):
+        function = getattr(value, "func", value)  # of a partial
+        return {CODE: f"{function.__module__}.{getattr(function, '__name__', 'network')}"}
+    if not hasattr(value, "get_params"):
+        return np.asarray(value).tolist()
+    name = name_of(type(value))
+    options = {key: _describe(item) for key, item in value.get_params(deep=False).items()}
+    return {"class": name, "options": options}
+
+
+def build(value: Any, network: Callable[..., Any] | None = None) -> Any:
+    """`from_json` of the parsed text, with `network` in place of the user's function."""
+    if not isinstance(value, dict):
+        return value
+    if CODE in value:
+        if network is None:
+            raise InputError(
+                f"This model was fitted with your own network, {value[CODE]}, and a model file "
+                "holds no code. Pass that function: nlpca.load(path, network=make)."
+            )
+        return network
+    if "by_name" in value:
+        return {key: build(item) for key, item in value["by_name"].items()}
+    options = {name: build(item, network) for name, item in value["options"].items()}
+    return class_named(value["class"])(**options)
