@@ -97,7 +97,7 @@ class Parameters(ABC):
 
 def name_of(kind: type) -> str:
     """A public class's own name, and "module.Class" for any other, so that no two can clash."""
-    if kind.__name__ in nlpca.__all__ and getattr(nlpca, kind.__name__) is kind:
+    if kind.__name__ in dir(nlpca) and getattr(nlpca, kind.__name__) is kind:
         return kind.__name__
     if not issubclass(kind, Parameters):
         raise InputError(
@@ -109,7 +109,7 @@ def name_of(kind: type) -> str:
 
 def class_named(name: str) -> type:
     """The inverse of `name_of`. The name may be a stranger's, so its module is never imported."""
-    if name in nlpca.__all__ and hasattr(kind := getattr(nlpca, name), "get_params"):
+    if name in dir(nlpca) and hasattr(kind := getattr(nlpca, name), "get_params"):
         return kind
     if "." in name and name not in _DEFINED:
         raise InputError(

@@ -8,13 +8,13 @@ import xarray as xr
 from torch import Tensor
 
 from nlpca.conventions.basis import SHARES, basis_signature
-from nlpca.core.linear.eof import EOFBasis
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.core.linear.sampling import sampling_errors
 from nlpca.errors import InputError
 from nlpca.groups import Groups
 from nlpca.models.reducer import PatternReducer
 from nlpca.options import check_choice, check_count, check_flag
+from nlpca.preprocess.lagged_pcs import basis_from_dataset, basis_to_dataset
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import Maps
 
@@ -223,20 +223,3 @@ class EOF(PatternReducer):
         estimator.basis_ = basis_from_dataset(groups["basis"], saved.get("pcs", scores))
         estimator.rotation_, estimator.next_scores_ = saved.get("rotation"), saved.get("next_pcs")
         return estimator
-
-
-def basis_to_dataset(basis: EOFBasis) -> xr.Dataset:
-    """EOFs as the model file holds them, without their scores."""
-    patterns = ("mode", "feature"), basis.patterns.cpu().numpy()
-    saved = xr.Dataset({"patterns": patterns, "variances": ("mode", basis.variances.cpu().numpy())})
-    return saved.assign(total_variance=basis.total_variance)
-
-
-def basis_from_dataset(saved: xr.Dataset, scores: Tensor) -> EOFBasis:
-    """The inverse of `basis_to_dataset`."""
-    return EOFBasis(
-        patterns=torch.from_numpy(saved["patterns"].values),
-        scores=scores,
-        variances=torch.from_numpy(saved["variances"].values),
-        total_variance=float(saved["total_variance"]),
-    )

@@ -23,11 +23,12 @@ from nlpca.errors import InputError
 from nlpca.groups import Groups
 from nlpca.models import nlpca_tables as tables
 from nlpca.models.arguments import sample_dim
-from nlpca.models.eof import EOF, basis_from_dataset, basis_to_dataset
+from nlpca.models.eof import EOF
 from nlpca.models.nlpca_findings import findings
 from nlpca.models.nlpca_grids import search_grids
 from nlpca.models.reducer import Reducer
 from nlpca.options import check_choice, check_count, check_flag
+from nlpca.preprocess.lagged_pcs import basis_from_dataset, basis_to_dataset
 from nlpca.preprocess.piles import share_at_bound
 from nlpca.preprocess.preprocessor import FieldData, as_input
 from nlpca.preprocess.several import Maps, each_field
@@ -202,7 +203,7 @@ class NLPCA(Reducer):
         """
         self._require_fit()
         shared = {option.name: getattr(self, option.name) for option in fields(Reducer)}
-        eof = EOF(**shared | {"n_modes": self.n_eofs})
+        eof = EOF(**shared).set_params(n_modes=self.n_eofs)
         eof.preprocessor_, eof.estimator_ = self.preprocessor_, self.estimator_.eof_
         eof.tables_ = {}
         return deepcopy(eof)

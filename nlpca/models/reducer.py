@@ -621,7 +621,7 @@ class Reducer(Stored):
         if isinstance(data, pd.DataFrame) and len(data) == len(scores):
             index = data.index
         elif scores.ndim > 1:
-            index = scores.coords.to_index(scores.dims[:-1])
+            index = scores.isel(mode=0, drop=True).coords.to_index(scores.dims[:-1])
         values = scores.values.reshape(-1, scores.sizes["mode"])
         return pd.DataFrame(values, index, self.get_feature_names_out())
 

@@ -102,16 +102,9 @@ class SSVM(ClassifierMixin, BaseEstimator, Stored):
         check_count("n_centres", self.n_centres)
         check_count("max_iter", self.max_iter, most=10**7)
         check_count("seed", self.seed, least=0)
-        return Settings(
-            nus=tuple(map(float, nus)),
-            alpha=float(self.alpha),
-            kernel=self.kernel,
-            gamma=self.gamma,
-            n_centres=self.n_centres,
-            solver=self.solver,
-            max_iter=self.max_iter,
-            seed=self.seed,
-        )
+        options = self.get_params() | {"alpha": float(self.alpha)}
+        del options["nu"], options["device"]
+        return Settings(nus=tuple(map(float, nus)), **options)
 
     @torch.inference_mode()
     def fit(self, X: Data, y: Data) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from nlpca.preprocess.rows import squared_lengths
 from nlpca.preprocess.samples import Samples
 
 _LEAST_WINDOWS = 3
-_TENSORS = ("patterns", "scores", "variances")
 
 
 @dataclass(eq=False)
@@ -57,7 +56,7 @@ class LaggedPCs:
             raise InputError("With lags, an ensemble's axis of samples must be `time` or `year`.")
         ends, windows = _windows(samples, lags, _LEAST_WINDOWS)
         basis = EOFEstimator(n_modes=n_pcs, device=device).fit(rows, timing_of(samples)).basis_
-        tensors = {key: getattr(basis, key).cpu() for key in _TENSORS}
+        tensors = {key: getattr(basis, key).cpu() for key in ("patterns", "scores", "variances")}
         made = cls(lags, replace(basis, **tensors), samples)
         return made, made._embedded(tensors["scores"].numpy(), windows), samples.select(ends)
 
@@ -126,24 +125,17 @@ class LaggedPCs:
 
     def to_groups(self) -> Groups:
         """All of this, as groups of a NetCDF file."""
-        basis = self.basis
-        arrays: dict[str, Any] = {
-            "lags": ("lag", self.lags),
-            "patterns": (("pc", "feature"), basis.patterns.numpy()),
-            "scores": (("row", "pc"), basis.scores.numpy()),
-            "variances": ("pc", basis.variances.numpy()),
-            "total_variance": basis.total_variance,
-        }
-        return {"basis": xr.Dataset(arrays).copy(deep=True), "samples": self.samples.to_dataset()}
+        saved = basis_to_dataset(self.basis)
+        saved["scores"] = ("row", "mode"), self.basis.scores.numpy()
+        saved["lags"] = "lag", self.lags
+        return {"basis": saved.copy(deep=True), "samples": self.samples.to_dataset()}
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Self:
         """The inverse of `to_groups`."""
         saved = groups["basis"]
-        tensors = {key: torch.from_numpy(saved[key].values) for key in _TENSORS}
-        basis = EOFBasis(**tensors, total_variance=float(saved["total_variance"]))
-        samples = Samples.from_dataset(groups["samples"])
-        return cls(saved["lags"].values.tolist(), basis, samples)
+        basis = basis_from_dataset(saved, torch.from_numpy(saved["scores"].values))
+        return cls(saved["lags"].values.tolist(), basis, Samples.from_dataset(groups["samples"]))
 
     def _embedded(self, pcs: np.ndarray, windows: np.ndarray) -> np.ndarray:
         require_memory(
@@ -154,6 +146,23 @@ class LaggedPCs:
         rows = pcs[windows]
         rows -= self.centre
         return rows.reshape(len(windows), -1)
+
+
+def basis_to_dataset(basis: EOFBasis) -> xr.Dataset:
+    """EOFs as the model file holds them, without their scores."""
+    patterns = ("mode", "feature"), basis.patterns.cpu().numpy()
+    saved = xr.Dataset({"patterns": patterns, "variances": ("mode", basis.variances.cpu().numpy())})
+    return saved.assign(total_variance=basis.total_variance)
+
+
+def basis_from_dataset(saved: xr.Dataset, scores: torch.Tensor) -> EOFBasis:
+    """The inverse of `basis_to_dataset`."""
+    return EOFBasis(
+        patterns=torch.from_numpy(saved["patterns"].values),
+        scores=scores,
+        variances=torch.from_numpy(saved["variances"].values),
+        total_variance=float(saved["total_variance"]),
+    )
 
 
 def timing_of(samples: Samples, lagging: Lagging | None = None) -> Timing:

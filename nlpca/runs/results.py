@@ -74,7 +74,7 @@ class Results(dict[str, Any]):
         """`all_raw`, prepared as it was for the fit."""
         if self.all_raw is None:
             return None
-        fields = {}
+        fields: dict[str, xr.DataArray] = {}
         for each in self.run.preprocessors:
             fields |= each.prepared(self.all_raw, check_range=False)
         return fields if self.run.names else first_field(fields)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,22 +39,9 @@ class Embeddings:
         return Embeddings(self.counts, placed)
 
 
-@runtime_checkable
-class NeighbourSearch(Protocol):
-    """An estimator on rows that embeds at several values of k at once, as ISOMAP's does.
-
-    Its model has the option `n_neighbors`.
-    """
-
-    neighbour_counts: Sequence[int]
-
-    def scores_by_count(self, rows: Matrix, new_rows: Matrix | None) -> dict[int, Tensor]: ...
-
-
 def neighbour_counts(embedding: Reducer) -> list[int]:
     """The values of k that `embedding` asks for."""
-    estimator = embedding.make_estimator()
-    return list(estimator.neighbour_counts) if isinstance(estimator, NeighbourSearch) else [ABSENT]
+    return list(getattr(embedding.make_estimator(), "neighbour_counts", [ABSENT]))
 
 
 def with_neighbours(embedding: Reducer, count: int | Sequence[int]) -> Reducer:
@@ -68,7 +55,7 @@ def embed(
 ) -> Embeddings:
     """Scores of the fitted rows followed by the `new` ones, at each k that connects the graph."""
     estimator = embedding.make_estimator()
-    if isinstance(estimator, NeighbourSearch):
+    if hasattr(estimator, "scores_by_count"):  # ISOMAP's, which embeds at every k at once
         by_count = estimator.scores_by_count(rows, new)
         return Embeddings(list(by_count), torch.stack(list(by_count.values())))
     fitted = estimator.fit(rows, timing)

@@ -41,7 +41,7 @@ def test_a_small_reducer_fits_saves_and_loads_as_eof_does(raw, halves, several, 
     np.testing.assert_allclose(abs(found.transform(data)), abs(expected.scores()), atol=1e-3)
     for method in ("explained_variance_ratio", "explained_variance_by_field"):
         xr.testing.assert_allclose(getattr(found, method)(), getattr(expected, method)(), atol=1e-4)
-    share = expected.explained_variance_ratio().sum()
+    share = expected.explained_variance_ratio().sum().item()
     assert found.score(data) == pytest.approx(share, abs=0.01 if lags else 1e-4)
 
 

@@ -56,10 +56,9 @@ class EmbeddingWorkflow(ReducerWorkflow):
         yield "A mode's pattern comes from regressing the field on it."
 
     def fit(self, training: Training) -> None:
-        for name, model in self.run.models.items():
+        for name in self.run.models:
             training.stage(f"Fitting the {fit_title(name)}")
-            self.fit_model(model, training)
-            self.align_first_mode(model, training)
+            self.fit_model(name, training)
         if self.run.config.classification.enabled:
             with training.notes.optional(classification.subject(self.run)):
                 training.stage(f"Cross-validating {classification.subject(self.run)}")

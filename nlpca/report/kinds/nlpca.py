@@ -41,12 +41,10 @@ class NLPCAWorkflow(ReducerWorkflow):
 
     def fit(self, training: Training) -> None:
         run, notes = self.run, training.notes
-        for name, model in run.models.items():
+        for name in run.models:
             monitor = training.stage(f"Fitting the {fit_title(name)} and testing it against noise")
             monitor = replace(monitor, log=board.scalar_log(training.writer, name))
-            self.fit_model(model, training, monitor=monitor)
-            if not model.circular:  # an angle has no sign to align
-                self.align_first_mode(model, training)
+            self.fit_model(name, training, monitor=monitor)
         if n_resamples := run.config.uncertainty.n_resamples:
             with notes.optional("the bootstrap"):
                 monitor = training.stage(f"Refitting mode 1 to {n_resamples} bootstrap resamples")

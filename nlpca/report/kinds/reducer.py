@@ -26,15 +26,13 @@ from nlpca.times.months import match_months
 class ReducerWorkflow(Workflow):
     """Scores, new observations, forecasts to verify, and the comparison of months and events."""
 
-    def fit_model(self, model: Any, training: Training, **options: Any) -> None:
-        """Fit `model` to the prepared field, and let it take raw data from then on."""
-        model.fit(training.fields, training.dim, **options)
+    def fit_model(self, name: str, training: Training, **options: Any) -> None:
+        """Fit a model to the prepared field, let it take raw data, and turn mode 1 to the index."""
+        model = self.run.models[name].fit(training.fields, training.dim, **options)
         if training.preparation is not None:
             model.attach_preparation(training.preparation)
-
-    def align_first_mode(self, model: Any, training: Training) -> None:
-        """Turn mode 1 so that it correlates positively with the run's index, if it has one."""
-        if (index := self.run.series("index")) is not None:
+        has_sign = not getattr(model, "circular", False)  # an angle has none
+        if has_sign and (index := self.run.series("index")) is not None:
             with training.notes.optional("aligning mode 1's sign to the index"):
                 model.align_signs(index, modes=[1])
 
