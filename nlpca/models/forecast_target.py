@@ -12,8 +12,9 @@ from nlpca.groups import Groups, nest, unnest
 from nlpca.models.forecast_inputs import checked_series
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.samples import storable
-from nlpca.preprocess.several import Maps
+from nlpca.preprocess.several import Maps, first_field
 from nlpca.preprocess.trends import trend_degree
 
 
@@ -35,32 +36,35 @@ class Target:
         else:
             self.given = checked_series(self.given)
 
-    def fit(self, fields: Maps, preparation: Any) -> Self:
-        """Learn what `of` needs beside the fields' fitted `preparation`."""
-        if self.field is not None and not isinstance(fields, dict):
-            raise InputError("target_field picks one of several fields, but there is only one.")
-        own = self._own(preparation)
+    def fit(self, fields: Maps, fitted: Preprocessor) -> Self:
+        """Learn what `of` needs beside the preprocessor that was `fitted` to the fields."""
+        if self.field is not None:
+            if not fitted.names:
+                raise InputError("target_field picks one of several fields, but there is only one.")
+            check_choice("target_field", self.field, fitted.names)
+        own = self._own(fitted.preparations)
         if not isinstance(self.given, xr.DataArray) and not (own and own.anomalies):
             self.plain = Preparation(anomalies=False).fit(self._own(fields))
         return self
 
-    def of(self, fields: Maps, preparation: Any) -> xr.DataArray:
+    def of(self, fields: Maps, fitted: Preprocessor) -> xr.DataArray:
         """The series, or the box's mean against the fitted climatology, with its trend left in."""
         if isinstance(self.given, xr.DataArray):
             return self.given.copy()
-        prepare = self.plain or Preparation.from_climatology(self._own(preparation).climatology_)
+        own = self._own(fitted.preparations)
+        prepare = self.plain or Preparation.from_climatology(own.climatology_)
         field = prepare.transform(self._own(fields), check_range=False)
         try:
             return checked_series(box_index(field, self.given, minus=self.minus, is_anomaly=True))
         except IndexUnavailableError as error:
-            if not isinstance(fields, dict) or self.field is not None:
+            if not fitted.names or self.field is not None:
                 raise
             advice = f"To take it from another of {list(fields)} than the first, set target_field."
             raise IndexUnavailableError(f"{error} {advice}") from error
 
-    def degree(self, preparation: Any) -> int:
+    def degree(self, fitted: Preprocessor) -> int:
         """That of the trend which the target loses: its field's, and 1 for "global_mean"."""
-        own = self._own(preparation)
+        own = self._own(fitted.preparations)
         return int(max(trend_degree(own.detrend), bool(own.detrend))) if own else 0
 
     def to_groups(self) -> Groups:
@@ -77,7 +81,4 @@ class Target:
 
     def _own(self, parts: Any) -> Any:
         """The one field or preparation, or of several the one that holds the target."""
-        if not isinstance(parts, dict):
-            return parts
-        check_choice("target_field", name := self.field or next(iter(parts)), parts)
-        return parts[name]
+        return parts[self.field] if self.field else first_field(parts)

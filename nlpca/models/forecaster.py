@@ -173,13 +173,14 @@ class Forecaster(Stored):
         self.embedding_ = replace(self.embedding, prepare=self.prepare).fit(fields)
         self.months_ahead_ = inputs.months_ahead(fields, self.prepare)
         scores = inputs.dated(self.embedding_.scores(), self.months_ahead_)
-        self.definition_ = self._make_target().fit(fields, self.preparation_)
-        target = self.definition_.of(fields, self.preparation_)
+        fitted = self.embedding_.preprocessor_
+        self.definition_ = self._make_target().fit(fields, fitted)
+        target = self.definition_.of(fields, fitted)
         self.target_ = inputs.seen_within(target, month_number(scores["time"]))
         self.regression_ = self._make_regression().fit(
             scores,
             self.target_,
-            degree=self.definition_.degree(self.preparation_),
+            degree=self.definition_.degree(fitted),
             months_ahead=self.months_ahead_,
             gammas=searched("gamma", self.gamma),
             ridges=searched("ridge", self.ridge),
@@ -296,7 +297,7 @@ class Forecaster(Stored):
         True
         """
         self._require_fit()
-        return self.definition_.of(self._fitted_fields(data), self.preparation_)
+        return self.definition_.of(self._fitted_fields(data), self.embedding_.preprocessor_)
 
     @property
     def sorted_leads(self) -> np.ndarray:

@@ -76,8 +76,7 @@ class Preprocessor:
         def prepared(raw: Any, own: Preparation | None) -> Any:
             return own.fit_transform(several.labelled(raw), dim=dim) if own else raw
 
-        given = as_input(data, dim)
-        raw = given if isinstance(given, dict) else {ONLY: given}
+        raw = several.by_name(as_input(data, dim))
         preparations = several.unfitted(_for_each(list(raw), prepare))
         fields = by_field(prepared, raw, preparations)
         if first_field(preparations) and dim not in first_field(fields).dims:
@@ -138,9 +137,9 @@ class Preprocessor:
             raise InputError("This model has a preparation already. To change it, fit a new model.")
         self.preparations = deepcopy(_for_each(list(self.layouts), preparation))
 
-    def as_given(self, by_name: Mapping[str, Any]) -> Any:
+    def as_given(self, parts: Mapping[str, Any]) -> Any:
         """Something of each field, in the form that `fit` got the fields: alone, or by name."""
-        return dict(by_name) if self.names else by_name[ONLY]
+        return dict(parts) if self.names else parts[ONLY]
 
     def select(self, data: FieldData) -> Maps:
         """The fitted fields out of new `data`, in the fitted order."""
@@ -162,8 +161,7 @@ class Preprocessor:
         def prepared(raw: Any, own: Preparation | None) -> Any:
             return own.transform(several.labelled(raw), check_range=check_range) if own else raw
 
-        raw = self.select(data)
-        return by_field(prepared, raw if self.names else {ONLY: raw}, self.preparations)
+        return by_field(prepared, several.by_name(self.select(data)), self.preparations)
 
     def to_rows(self, data: FieldData, *, check_range: bool = True) -> tuple[Matrix, Samples]:
         """New data as rows like the fitted ones, at the times that have every field and lag."""

@@ -59,9 +59,14 @@ def by_field(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return results
 
 
+def by_name(maps: Any) -> dict[str, Any]:
+    """Several fields as they are, and one as a dict of one."""
+    return maps if isinstance(maps, dict) else {ONLY: maps}
+
+
 def each_field(maps: Any) -> list[Any]:
     """The one field, or all of several, as a list."""
-    return list(maps.values()) if isinstance(maps, dict) else [maps]
+    return list(by_name(maps).values())
 
 
 def first_field(maps: Any) -> Any:

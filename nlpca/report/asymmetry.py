@@ -9,6 +9,7 @@ import pandas as pd
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.asymmetry import asymmetry, has_ends, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
+from nlpca.preprocess.several import each_field
 from nlpca.report.document import Section
 from nlpca.runs.results import Results
 from nlpca.runs.wording import longitude_as_text
@@ -29,7 +30,7 @@ def add_results(results: Results) -> None:
     """Alpha and the E and C indices, if the run's field is SST of the equatorial Pacific."""
     if not results.has_map or (raw := results.all_raw) is None:
         return
-    for field in raw.values() if isinstance(raw, dict) else [raw]:
+    for field in each_field(raw):
         # A field of another quantity or region has no alpha, so nothing is missing.
         with results.notes.optional("ENSO's asymmetry"), suppress(IndexUnavailableError):
             results["asymmetry"] = found = asymmetry(field)

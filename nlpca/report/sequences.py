@@ -10,7 +10,7 @@ import xarray as xr
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.grids.axes import map_dims
-from nlpca.preprocess.several import Maps
+from nlpca.preprocess.several import Fields, by_name, first_field
 from nlpca.report.document import Figure, Table
 from nlpca.runs.index import index_title
 from nlpca.runs.results import Results
@@ -89,8 +89,8 @@ def figures(results: Results, name: str, dim: str, what: str) -> Iterator[Figure
     """The result `name` along `dim` for every field, and its first entries by lag."""
     if (whole := results.whole_maps.get(name)) is None:
         return
-    fields = whole if isinstance(whole, dict) else {"": whole}
-    is_lagged = "lag" in next(iter(fields.values())).dims
+    fields = by_name(whole)
+    is_lagged = "lag" in first_field(fields).dims
     if len(fields) > 1 or dim == "phase":
         now = {key: x.isel(lag=0, missing_dims="ignore") for key, x in fields.items()}
         count = 3 if dim == "mode" else 8
@@ -106,7 +106,7 @@ def figures(results: Results, name: str, dim: str, what: str) -> Iterator[Figure
         yield from _drawn(f"{name}_{dim}_{place + 1}_by_lag", caption, own, "lag", 8)
 
 
-def _drawn(name: str, caption: str, fields: Maps, dim: str, count: int) -> Iterator[Figure]:
+def _drawn(name: str, caption: str, fields: Fields, dim: str, count: int) -> Iterator[Figure]:
     """Figures of the fields that are maps, a few at a time, and one of those that are profiles."""
     maps = [(key, x) for key, x in fields.items() if map_dims(x)]
     for start in range(0, len(maps), _MOST_FIELDS_A_FIGURE):

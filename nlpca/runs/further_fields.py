@@ -78,13 +78,12 @@ def prepared(config: TrainConfig, raw: Maps) -> tuple[Maps, Any]:
     """`inputs.prepared` of the one field, or of each."""
     if not isinstance(raw, dict):
         return inputs.prepared(raw, config.data)
-    main = next(iter(raw))
-    pairs = {main: inputs.prepared(raw[main], config.data)}
+    main, fields, fitted = next(iter(raw)), {}, {}
+    fields[main], fitted[main] = inputs.prepared(raw[main], config.data)
     for name, data in data_configs(config).items():
         with named_for(name):
-            pairs[name] = inputs.prepared(raw[name], data)
-    fitted = {name: own for name, (_, own) in pairs.items()}
-    return {name: x for name, (x, _) in pairs.items()}, fitted if any(fitted.values()) else None
+            fields[name], fitted[name] = inputs.prepared(raw[name], data)
+    return fields, fitted if any(fitted.values()) else None
 
 
 @contextmanager
