@@ -102,7 +102,7 @@ class SSVM(ClassifierMixin, BaseEstimator, Stored):
         check_count("n_centres", self.n_centres)
         check_count("max_iter", self.max_iter, most=10**7)
         check_count("seed", self.seed, least=0)
-        options = self.get_params() | {"alpha": float(self.alpha)}
+        options: dict[str, Any] = self.get_params() | {"alpha": float(self.alpha)}
         del options["nu"], options["device"]
         return Settings(nus=tuple(map(float, nus)), **options)
 
