@@ -22,6 +22,10 @@ def choices(group):
 
 @pytest.mark.parametrize("choice", [*choices("data"), *choices("model"), *choices("experiment")])
 def test_every_config_composes_and_names_every_option_of_its_model(configure, choice):
+    if choice == "model=own":  # which leaves the class, and so its options, to the user
+        with pytest.raises(nlpca.InputError, match=r"model\.name"):
+            configure(choice)
+        return
     options = dict(configure(choice).model)
     model = workflow_of(options.pop("name")).make_model(options, "model")
     assert set(model.get_params(deep=False)) == {*options, "prepare"}
