@@ -1,8 +1,6 @@
 """The commands. Heavy imports wait until a job starts, so that `--help` is quick."""
 
-import atexit
 import errno
-import gc
 import logging
 import os
 import signal
@@ -87,19 +85,8 @@ def _main(name: str, job: Callable[[DictConfig], None]) -> None:
     # Or NumPy's idle threads spin for a while after each product, on the cores that torch needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    gc.set_threshold(2_000_000)  # the imports make half as many objects, and all of them stay
-    atexit.register(_skip_last_collections)
     with _one_message():
         hydra.main(str(CONFIGS), name, version_base="1.3")(job)()
-
-
-def _skip_last_collections() -> None:
-    """Freeing the imports' objects one by one would take a sixth of a default run's time."""
-    gc.freeze()
-    if "triton" in sys.modules:
-        # It would list what was not freed as leaks. The run's own exit handlers have finished.
-        sys.stderr.flush()
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Compiling Numba kernels: a disk cache that is never out of date, and safe use of threads."""
 
 import ast
-import gc
 import hashlib
 import inspect
 import logging
@@ -23,36 +22,24 @@ from nlpca.core.lanes import intrinsic
 _WORKQUEUE_LOCK = threading.Lock()
 
 
-class _WhileCompiling(event.Listener):
-    """Says once why the program pauses. Loading a kernel from the cache is no such event.
+class _CompilingNotice(event.Listener):
+    """Says once why the program pauses. Loading a kernel from the cache is no such event."""
 
-    It also rests the garbage collector, which would take a third of the time. Numba compiles one
-    function at a time, with those that it calls nested inside.
-    """
-
-    def __init__(self) -> None:
-        self._said, self._pausing = False, None
+    _said = False
 
     def on_start(self, started: event.Event) -> None:
-        if not started.data["dispatcher"].py_func.__module__.startswith("nlpca."):
-            return
-        if not self._said:
+        if not self._said and started.data["dispatcher"].py_func.__module__.startswith("nlpca."):
             self._said = True
             logging.getLogger(__name__).warning(
                 "Compiling nlpca's fast code for this computer. It takes some seconds, and is "
                 "kept for later runs."
             )
-        if gc.isenabled():
-            gc.disable()
-            self._pausing = started.data["dispatcher"]
 
     def on_end(self, ended: event.Event) -> None:
-        if ended.data["dispatcher"] is self._pausing:
-            self._pausing = None
-            gc.enable()
+        pass
 
 
-event.register("numba:compile", _WhileCompiling())
+event.register("numba:compile", _CompilingNotice())
 
 
 def kernel(**options: Any) -> Callable[[Any], Any]:
