@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from benchmarks.harness import measure, report
-from nlpca.core.linear.varimax_numba import varimax
+from nlpca.core.linear.varimax import varimax
 from nlpca.models.eof import EOF
 
 

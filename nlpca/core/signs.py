@@ -1,6 +1,5 @@
 """The fixed rule for the signs of modes, which the mathematics leaves open."""
 
-import torch
 from torch import Tensor
 
 # Entries this close to the largest count as tied, so that rounding cannot flip a symmetric mode.
@@ -12,8 +11,6 @@ def mode_signs(patterns: Tensor) -> Tensor:
 
     Of entries that tie in size, the first decides. A row of zeros gets +1.
     """
-    # Without `abs`, whose copy of a large map's patterns would take longer than all the rest.
-    bar = (1 - _TIE) * torch.maximum(patterns.amax(-1, True), -patterns.amin(-1, True))
-    largest = (patterns >= bar).logical_or_(patterns <= -bar)
-    first = largest.view(torch.uint8).argmax(dim=-1, keepdim=True)
+    sizes = patterns.abs()
+    first = (sizes >= (1 - _TIE) * sizes.amax(-1, keepdim=True)).byte().argmax(-1, keepdim=True)
     return 1 - 2 * (patterns.gather(-1, first).squeeze(-1) < 0).to(patterns.dtype)

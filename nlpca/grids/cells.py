@@ -51,11 +51,7 @@ def on_grid(field: xr.DataArray, grid: xr.DataArray, whose: str) -> xr.DataArray
             f"{describe_grid(grid)}. It must hold all of those cells; put it on them first, "
             "for example with nlpca.regrid."
         )
-    field = picked(field, picks).transpose(..., *grid.dims)
-    have, wanted = field.coords.variables, grid.coords.variables
-    if all(name in have and have[name].identical(coord) for name, coord in wanted.items()):
-        return field  # assigning them again would take a fifth of a small transform
-    return field.assign_coords(grid.coords)
+    return picked(field, picks).transpose(..., *grid.dims).assign_coords(grid.coords)
 
 
 def describe_grid(field: xr.DataArray) -> str:

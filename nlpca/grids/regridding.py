@@ -21,7 +21,7 @@ from nlpca.options import check_share
 _log = logging.getLogger(__name__)
 
 _NOTICES: ContextVar[list[str] | None] = ContextVar("regridding_notices", default=None)
-_BLOCK_VALUES = 2**18  # maps are averaged a few at a time, so that they stay in the cache
+_BLOCK_VALUES = 2**20  # maps are averaged a few at a time, which bounds the temporaries
 _ROUNDING = 1e-4
 _MARGIN = 5.0  # degrees: half a cell of each of two coarse grids
 # A mesh of the ocean has no cells on land, and its coasts are not those of another grid.
@@ -103,11 +103,8 @@ def on_fitted_grid(
             f"cells of {whose}, {ours}. Give a region that covers them."
         )
     field = on_grid(_averaged(field, grid, shares, 0.5), grid, whose)
-    notice, notices = (
-        f"Regridded the data from {theirs} to the grid of {whose}, {ours}.",
-        _NOTICES.get(),
-    )
-    if notices is None:
+    notice = f"Regridded the data from {theirs} to the grid of {whose}, {ours}."
+    if (notices := _NOTICES.get()) is None:
         _log.warning(notice)
     elif notice not in notices:
         notices.append(notice)
@@ -192,16 +189,12 @@ def _averaged(
 def _weighted_means(maps: np.ndarray, shares: Any, least: float) -> np.ndarray:
     """(map, old cell) values as (map, new cell) means over the old cells that have a value."""
     means = np.empty((len(maps), shares.shape[0]), maps.dtype)
-    used = np.unique(shares.indices)
-    shares, step = shares[:, used], max(_BLOCK_VALUES // max(len(used), 1), 8)
+    used = np.unique(shares.indices)  # few of a global field's cells, for a small region
+    shares, step = shares[:, used], _BLOCK_VALUES // (len(used) + 1) + 1
     for start in range(0, len(maps), step):
-        block = np.ascontiguousarray(maps[start : start + step].T[used])
-        missing = np.isnan(block)
-        block[missing] = 0
-        if (missing == missing[:, :1]).all():  # land, which is the same in every map
-            missing = missing[:, :1]
-        covered = shares @ (~missing).astype(maps.dtype)
-        means[start : start + step] = (
-            shares @ block / np.where(covered < least, np.nan, covered)
-        ).T
+        block = maps[start : start + step, used]
+        present = ~np.isnan(block)
+        covered = present.astype(maps.dtype) @ shares.T
+        total = np.where(present, block, 0) @ shares.T
+        means[start : start + step] = total / np.where(covered < least, np.nan, covered)
     return means

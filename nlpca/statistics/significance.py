@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from nlpca.errors import InputError
-from nlpca.memory import require_memory
-from nlpca.tiles.matrix import Index, TiledMatrix
+from nlpca.memory import available_memory
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import DesignSums, design_sums
 
 _SHIFTS = 64  # the most degrees of freedom that the test can have; its cost grows with them
-_PANEL_VALUES = 2**20  # cells are taken a panel at a time, which stays in the cache
+_MOST_SUMS = 2**20  # one for each cell and term, that are held at once for a field in memory
+_BYTES_PER_SUM = 128  # with each thread's copy and the temporaries, and room to spare
 _LEAST_VALUES = 3
 
 
@@ -36,27 +37,16 @@ def regress_columns(matrix: TiledMatrix, series: np.ndarray) -> Regression:
     """
     known = ~np.isnan(series).any(axis=0)
     n_shifts = min(int(known.any(axis=1).sum()), _SHIFTS)
-    design = _design(series, known, n_shifts).astype(matrix.dtype)
+    design = _design(series, known, n_shifts).astype(matrix.dtype).T
     matrix = matrix.select(rows=np.flatnonzero(known))
     results = np.full((3, len(series), matrix.shape[1]), np.nan)
-    width = int(np.clip(_PANEL_VALUES // len(matrix), 64, 1024))
-    for part, columns in enumerate(matrix.column_parts):
-        cells = np.arange(matrix.shape[1])[columns]
-        if len(matrix.row_parts) > 1:
-            cure = "Pass fewer series at a time, or choose a smaller region."
-            n_bytes = 2 * design.itemsize * len(design) * len(cells)
-            require_memory(n_bytes, f"Testing {len(cells):,} cells", cure)
-        unfinished: dict[int, _Sums] = {}
-        for number, rows in enumerate(matrix.row_parts):
-            tile = matrix.read(number, part)
-            for start in range(0, len(cells), width):
-                panel = slice(start, start + width)
-                sums = unfinished.pop(start, None) or _Sums(design, len(cells[panel]))
-                sums.add(rows, tile[:, panel])
-                if number + 1 < len(matrix.row_parts):
-                    unfinished[start] = sums
-                else:
-                    results[..., cells[panel]] = sums.regression(len(series), n_shifts)
+    # A field on disk is read again for each batch of cells, so its batches are as large as fit.
+    on_disk = len(matrix.row_parts) * len(matrix.column_parts) > 1
+    most = available_memory() // _BYTES_PER_SUM if on_disk else _MOST_SUMS
+    cells = np.arange(matrix.shape[1])
+    for batch in np.array_split(cells, design.shape[1] * len(cells) // most + 1):
+        sums = design_sums(matrix.select(columns=batch), design)
+        results[..., batch] = _regression(sums, len(series), n_shifts)
     return Regression(*results)
 
 
@@ -89,43 +79,31 @@ def random_phase_p(terms: np.ndarray, n_shifts: int) -> np.ndarray:
     """The two-sided p-value of the unshifted covariance, from the `fourier_terms` of all of them.
 
     It is the sum of those terms, whose phases are random if series and cell are unrelated (the
-    null hypothesis of Ebisuzaki 1997). With amplitudes A, that sum over its largest possible value,
-    sum A, is distributed nearly as a correlation in n = (sum A)^2 / sum A^2 dimensions.
+    null hypothesis of Ebisuzaki 1997). With amplitudes A, let r be that sum over its largest
+    possible value, sum A. Then r is distributed nearly as a correlation in
+    n = (sum A)^2 / sum A^2 dimensions, for which 1 - r^2 follows Beta((n - 1) / 2, 1 / 2).
     """
+    from scipy.special import betainc
+
     # Each frequency stands for its negative too, except zero and the highest.
     copies = np.where(2 * np.arange(terms.shape[-2]) % n_shifts, 2, 1).astype(terms.dtype)
     powers = np.einsum("...pfc,...pfc->...fc", terms, terms)
     largest = (copies @ np.sqrt(powers)).astype(float)
     dimensions = largest**2 / (copies @ powers)
     unexplained = np.maximum(1 - (copies @ terms[..., 0, :, :] / largest) ** 2, 0)
-    # Near its largest value the sum has only one free phase for each two dimensions.
+    # For r to be near 1, all m phases must be near 0, which has a chance of order (1 - r)^(m / 2).
+    # That is the Beta distribution's tail for n = m + 1, so a larger n falls to this as r^2 rises.
     excess = np.maximum(dimensions - (n_shifts + 1) // 2, 0)
-    dimensions -= (1 - unexplained) * excess
+    degrees_of_freedom = dimensions - (1 - unexplained) * excess - 1
     # In one dimension every shift gives the same size of covariance, which is no evidence.
-    return np.where(dimensions < 1.5, 1, correlation_p(unexplained, dimensions - 1))
-
-
-def correlation_p(unexplained: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """The two-sided p-value of a correlation r, from 1 - r^2 and the degrees of freedom.
-
-    The exact one would take a third of a composite's time. So it is kept for few degrees and high
-    correlations, and the rest come within 0.3% from a series that turns Student's t into a normal.
-    """
-    from scipy.special import betainc, ndtr
-
-    exact = (freedom < 8) | (unexplained < 0.2)
-    square = -(freedom - 0.5) * np.log(np.where(exact, 1, unexplained))
-    p = 2 * ndtr(-np.sqrt(square) * (1 + (square + 3) / (48 * (freedom - 0.5) ** 2)))
-    p[exact] = betainc(freedom[exact] / 2, 0.5, unexplained[exact])
-    return p
+    return np.where(degrees_of_freedom < 0.5, 1, betainc(degrees_of_freedom / 2, 0.5, unexplained))
 
 
 def _design(series: np.ndarray, known: np.ndarray, n_shifts: int) -> np.ndarray:
     """(term, known row): 1, the centred series' squares, the series, and their `fourier_terms`.
 
-    The transform is linear, so taking it here spares one for each cell. All but the constant and
-    the squares sum to zero, so their products with a cell that has no gaps are its covariances.
-    Members move together, so that a forcing which they share is not counted once for each.
+    The transform is linear, so taking it here spares one for each cell. Members move together, so
+    that a forcing which they share is not counted once for each.
     """
     centred = np.where(known, series - series[:, known].mean(axis=1)[:, None, None], 0)
     times = known.any(axis=1)
@@ -133,7 +111,8 @@ def _design(series: np.ndarray, known: np.ndarray, n_shifts: int) -> np.ndarray:
     n_times = len(known)
     shifts = np.arange(n_shifts) * n_times // n_shifts
     shifted = centred[:, (np.arange(n_times) - shifts[:, None]) % n_times][:, :, known]
-    if not known.all():  # a member's gaps have moved onto its values
+    if not known.all():
+        # After the shift, a member's gaps fall on times that have data, so scale the copies again.
         sizes = np.linalg.norm(shifted, axis=-1, keepdims=True)
         shifted *= sizes[:, :1] / np.where(sizes > 0, sizes, 1)
         shifted -= shifted.mean(axis=-1, keepdims=True)
@@ -141,54 +120,19 @@ def _design(series: np.ndarray, known: np.ndarray, n_shifts: int) -> np.ndarray:
     return np.vstack([np.ones(terms.shape[1]), unshifted**2, unshifted, terms])
 
 
-class _Sums:
-    """The products of the (term, row) `design` with some cells' values, gathered tile by tile."""
-
-    def __init__(self, design: np.ndarray, n_cells: int) -> None:
-        self.design = design
-        self.products = np.zeros((), design.dtype)  # (term, cell), once rows have been added
-        # The terms' sums over each cell's gaps. Few cells have any, so each has a row of its own.
-        self.absent = np.zeros((n_cells, len(design)), design.dtype)
-        self.squares = np.zeros(n_cells)
-        # Working from a cell's first values keeps a large mean, as pressure has, out of rounding.
-        self.level = np.full(n_cells, np.nan, design.dtype)
-
-    @np.errstate(invalid="ignore")
-    def add(self, rows: Index, block: np.ndarray) -> None:
-        """Take in the cells' (row, cell) values at some of the rows."""
-        design, level = self.design[:, rows], self.level
-        np.copyto(level, block[0], where=np.isnan(level))
-        if len(unseen := np.flatnonzero(np.isnan(level))):
-            level[unseen] = np.fmax.reduce(block[:, unseen])
-        values = block - level
-        if np.isnan(squares := np.einsum("rc,rc->c", values, values)).any():
-            missing = np.isnan(values)
-            np.copyto(values, 0, where=missing)
-            squares = np.einsum("rc,rc->c", values, values)
-            empty = missing.all(axis=0)
-            self.absent[empty] += design.sum(axis=1)
-            gappy = np.flatnonzero(missing.any(axis=0) & ~empty)
-            self.absent[gappy] += missing.T[gappy].astype(design.dtype) @ design.T
-        if np.isinf(squares).any() or np.isinf(level).any():
-            raise InputError("The field holds infinite values. Turn them into NaN.")
-        self.products = design @ values + self.products
-        self.squares += squares
-
-    @np.errstate(invalid="ignore", divide="ignore")
-    def regression(self, n_series: int, n_shifts: int) -> np.ndarray:
-        """The slope, the correlation and the p-value, each (series, cell). It uses up the sums."""
-        products, absent = self.products, self.absent.T
-        squares, series = slice(1, 1 + n_series), slice(1 + n_series, 1 + 2 * n_series)
-        count = self.design.shape[1] - absent[0].astype(float)
-        mean = products[0] / np.where(count >= _LEAST_VALUES, count, np.nan)
-        # Over the rows that a cell with gaps has, the terms no longer sum to zero.
-        gappy = np.flatnonzero((absent[0] > 0) & ~np.isnan(mean))
-        products[:, gappy] += mean[gappy].astype(absent.dtype) * absent[:, gappy]
-        whole = self.design[squares].sum(axis=1, keepdims=True)
-        series_squares = whole - absent[squares] - absent[series] ** 2 / count
-        is_constant = series_squares <= 10 * np.finfo(whole.dtype).eps * whole
-        series_squares[is_constant | np.isnan(mean)] = np.nan
-        correlation = products[series] / np.sqrt(series_squares * (self.squares - count * mean**2))
-        terms = products[series.stop :].reshape(n_series, 2, -1, len(count))
-        p_value = np.where(np.isnan(correlation), np.nan, random_phase_p(terms, n_shifts))
-        return np.stack([products[series] / series_squares, correlation.clip(-1, 1), p_value])
+@np.errstate(invalid="ignore", divide="ignore")
+def _regression(sums: DesignSums, n_series: int, n_shifts: int) -> np.ndarray:
+    """The slope, the correlation and the p-value, each (series, cell), from sums with `_design`."""
+    squares, series = slice(1, 1 + n_series), slice(1 + n_series, 1 + 2 * n_series)
+    count = np.where(sums.terms[0] >= _LEAST_VALUES, sums.terms[0], np.nan)
+    mean = sums.products[0] / count
+    # These three are sums of products of departures from the means over each cell's own rows.
+    products = sums.products - mean * sums.terms
+    cell_squares = sums.squares - count * mean**2
+    series_squares = sums.terms[squares] - sums.terms[series] ** 2 / count
+    is_constant = series_squares <= 100 * np.finfo(products.dtype).eps * sums.terms[squares]
+    series_squares[is_constant] = np.nan
+    correlation = products[series] / np.sqrt(series_squares * cell_squares)
+    terms = products[series.stop :].reshape(n_series, 2, -1, len(count))
+    p_value = np.where(np.isnan(correlation), np.nan, random_phase_p(terms, n_shifts))
+    return np.stack([products[series] / series_squares, correlation.clip(-1, 1), p_value])

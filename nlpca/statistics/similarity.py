@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 
-import numpy as np
 import xarray as xr
 
 from nlpca.conventions.provenance import source_of
@@ -10,7 +9,9 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import SAMPLE_DIMS, map_dims
 from nlpca.grids.regions import area_mean
 from nlpca.options import check_flag
-from nlpca.statistics.moments import Moments, from_moments
+from nlpca.tiles.chunks import load_or_chunk
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import pair_moments
 
 _ROUNDING = 1e-12  # a series that varies by less than this part of its mean is constant
 
@@ -41,8 +42,9 @@ def pointwise_correlation(
     1.0
     """
     attrs = {"long_name": "pointwise correlation", **source_of(approximation), **source_of(field)}
-    correlation = from_moments(_correlation, *_aligned(field, approximation, dim), dim)
-    return _result(correlation, "correlation", attrs)
+    mean_a, mean_b, aa, bb, ab = _moments(*_aligned(field, approximation, dim), dim)
+    varies = (aa > (_ROUNDING * mean_a) ** 2) & (bb > (_ROUNDING * mean_b) ** 2)
+    return _result(ab / (aa * bb).where(varies) ** 0.5, "correlation", attrs)
 
 
 def pattern_correlation(
@@ -117,9 +119,10 @@ def variance_partition(
     attrs = source_of(approximation) | source_of(field)
     pair = _aligned(field, approximation, dim)
     _require_same_cells(*pair)
+    mean_a, mean_b, aa, bb, ab = _moments(*pair, dim)
+    squared_error = (aa + bb - 2 * ab).clip(0) + (mean_a - mean_b) ** 2
     total, explained, residual = (
-        _map_mean(each, area_weights).compute().drop_attrs(deep=False)
-        for each in from_moments(_variances, *pair, dim, n_maps=3)
+        _map_mean(each, area_weights).drop_attrs(deep=False) for each in (aa, bb, squared_error)
     )
     parts = {
         "total": total,
@@ -130,16 +133,12 @@ def variance_partition(
     return xr.Dataset(parts, attrs=attrs)
 
 
-def _correlation(m: Moments) -> np.ndarray:
-    varies = (m.aa > m.n * (_ROUNDING * m.a) ** 2) & (m.bb > m.n * (_ROUNDING * m.b) ** 2)
-    return m.ab / np.sqrt(np.where(varies, m.aa * m.bb, np.nan))
-
-
-def _variances(m: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The variance of each, and the mean square of their difference."""
-    n = np.where(m.n > 0, m.n, np.nan)
-    apart = np.maximum(m.aa + m.bb - 2 * m.ab, 0) / n + (m.a - m.b) ** 2
-    return m.aa / n, m.bb / n, apart
+def _moments(a: xr.DataArray, b: xr.DataArray, dim: str) -> list[xr.DataArray]:
+    """Maps of the means, the variances and the covariance along `dim`, where both have values."""
+    pairs = load_or_chunk(a + 1j * b).transpose(dim, ...)
+    grid = pairs.isel({dim: 0}).drop_vars([n for n, c in pairs.coords.items() if dim in c.dims])
+    moments = pair_moments(TiledMatrix.of(pairs.data, 1))
+    return [xr.DataArray(each.reshape(grid.shape), grid.coords, grid.dims) for each in moments]
 
 
 def _require_same_cells(a: xr.DataArray, b: xr.DataArray) -> None:

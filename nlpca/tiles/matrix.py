@@ -3,7 +3,8 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +20,7 @@ Tiles = Iterable[Tile]
 
 SAMPLE_VALUES = 16_000_000
 _MOST_SAMPLE_COLUMNS = 30_000
+_PANEL_VALUES, _NARROWEST_PANEL, _WIDEST_PANEL = 2**17, 128, 2048
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -74,7 +76,7 @@ class TiledMatrix:
 
     def summed(
         self,
-        work: Callable[[Tiles], Sequence[Any]],
+        work: Callable[[Tiles], Any],
         join: Callable[[Any, Any], Any] | None = None,
         *,
         keep_sample: bool = False,
@@ -128,9 +130,7 @@ class TiledMatrix:
         def read(i: int, j: int) -> np.ndarray:
             (tile_row, kept_rows), (tile_column, kept) = row_picks[i], column_picks[j]
             block = read_whole(tile_row, tile_column)[kept_rows]
-            if isinstance(kept, slice):
-                return block[:, kept]
-            return block.take(kept, axis=1, mode="wrap")  # the fastest mode; nothing wraps
+            return block[:, kept] if isinstance(kept, slice) else block.take(kept, axis=1)
 
         def sample() -> ColumnSample:
             assert sample_of_whole
@@ -189,10 +189,32 @@ def compact(index: np.ndarray) -> Index:
     return index
 
 
+def panels(tiles: Tiles) -> Iterator[Tile]:
+    """The tiles cut across their longer sides, which bounds the temporaries of work on them.
+
+    A tile may be a whole field in memory. The panels' values are views of it.
+    """
+    for rows, columns, block in tiles:
+        step = np.clip(_PANEL_VALUES // max(min(block.shape), 1), _NARROWEST_PANEL, _WIDEST_PANEL)
+        for start in range(0, max(block.shape), step):
+            strip = slice(start, start + step)
+            if block.shape[0] >= block.shape[1]:
+                yield _part_of(rows, strip), columns, block[strip]
+            else:
+                yield rows, _part_of(columns, strip), block[:, strip]
+
+
 def chunk_slices(sizes: tuple[int, ...]) -> list[slice]:
     """Where consecutive chunks of these sizes lie along their axis."""
     ends = itertools.accumulate(sizes)
     return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+
+
+def _part_of(index: Index, part: slice) -> Index:
+    if not isinstance(index, slice):
+        return index[part]
+    positions = range(sys.maxsize)[index][part]
+    return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
 
 
 def _added(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> list[np.ndarray]:

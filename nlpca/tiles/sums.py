@@ -1,17 +1,15 @@
-"""Sums down the columns of a matrix with gaps, in float64 and a tile at a time."""
+"""Sums down the columns of a matrix with gaps, a tile at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
-from nlpca.tiles.matrix import Index, TiledMatrix, Tiles
+from nlpca.tiles.matrix import TiledMatrix, Tiles, panels
 
-_PANEL = 2**17  # values turned to float64 at once, which stay in the cache
-_FEW_ROWS = 3
 _NORMAL_EQUATIONS = 2**23  # elements of them that are held at once
 
 
@@ -25,6 +23,19 @@ class ColumnStatistics:
     varies: np.ndarray
 
 
+class DesignSums(NamedTuple):
+    """Sums over the rows at which each column has a value x, for a (row, term) design.
+
+    The `level` is one of the column's own values. It keeps a large mean, as pressure has, out of
+    the rounding.
+    """
+
+    level: np.ndarray  # (column,)
+    terms: np.ndarray  # (term, column), of each term
+    products: np.ndarray  # (term, column), of each term times (x - level)
+    squares: np.ndarray  # (column,), of (x - level)^2
+
+
 def column_statistics(matrix: TiledMatrix) -> ColumnStatistics:
     """Look at every value once. Infinite values are refused."""
     (n_rows, n_columns), dtype = matrix.shape, matrix.dtype
@@ -33,14 +44,13 @@ def column_statistics(matrix: TiledMatrix) -> ColumnStatistics:
         total, count = np.zeros(n_columns), np.zeros(n_columns, np.int32)
         low, high = np.full((2, n_columns), np.nan, dtype)
         occupied = np.zeros(n_rows, bool)
-        for rows, columns, block in tiles:
+        for rows, columns, block in panels(tiles):
             block_total, block_count = _column_sums(block)
             total[columns] += block_total
             count[columns] += block_count
             low[columns] = np.fmin(low[columns], np.fmin.reduce(block))
             high[columns] = np.fmax(high[columns], np.fmax.reduce(block))
             occupied[rows] |= block_count.max() == len(block) or ~np.isnan(block).all(axis=1)
-            del block  # before the next tile is read
         return total, count, occupied, low, high
 
     def join(*results: tuple[np.ndarray, ...]) -> list[np.ndarray]:
@@ -67,18 +77,12 @@ def group_means(
         total, count = np.zeros(shape), np.zeros(shape, count_type)
         for rows, columns, block in tiles:
             for group in np.unique(groups[rows]):
-                part = block[_regular(groups[rows] == group)]
-                if len(part) <= _FEW_ROWS and isinstance(columns, slice):
-                    _add_rows(part, total[group, columns], count[group, columns])
-                else:
-                    part_total, part_count = _column_sums(part)
-                    total[group, columns] += part_total
-                    count[group, columns] += part_count.astype(count_type)
-            del block, part  # before the next tile is read
+                part_total, part_count = _column_sums(block[groups[rows] == group])
+                total[group, columns] += part_total
+                count[group, columns] += part_count.astype(count_type)
         return total, count
 
     total, count = matrix.summed(add_up, keep_sample=True)
-    _require_finite(total)
     total[count < np.reshape(least, (-1, 1))] = np.nan
     return np.divide(total, count, out=total, where=count > 0)
 
@@ -90,8 +94,7 @@ def column_means(matrix: TiledMatrix) -> np.ndarray:
 
 def mean_map(values: np.ndarray) -> np.ndarray:
     """`column_means` of (map, ...) values in memory, flattened."""
-    total, count = _column_sums(values.reshape(len(values), -1))
-    return total / np.where(count > 0, count, np.nan)
+    return column_means(TiledMatrix.of(values, 1))
 
 
 def row_means(matrix: TiledMatrix, weights: np.ndarray) -> np.ndarray:
@@ -110,25 +113,33 @@ def row_means(matrix: TiledMatrix, weights: np.ndarray) -> np.ndarray:
     return total / np.where(weight > 0, weight, np.nan)
 
 
+def design_sums(matrix: TiledMatrix, design: np.ndarray) -> DesignSums:
+    """What a regression on the (row, term) `design` needs, in the design's precision.
+
+    The first term must be the constant 1.
+    """
+    return matrix.summed(partial(_design_sums, design, matrix.shape[1]), _joined_design_sums)
+
+
 def least_squares(matrix: TiledMatrix, design: np.ndarray) -> np.ndarray:
     """(term, column) coefficients of each column's regression on the (row, term) `design`.
 
     The first term must be the constant 1. Each column is fitted to the values that it has; one
     without any gets NaN.
     """
-    n_terms, n_columns = design.shape[1], matrix.shape[1]
-    level, moments, present = matrix.summed(partial(_moments, design, n_columns), _joined_moments)
-    count = present[0]
-    coefficients = _inverse(design.T @ design) @ moments
+    n_terms, sums = design.shape[1], design_sums(matrix, design.astype(float))
+    count = sums.terms[0]
+    coefficients = _inverse(design.T @ design) @ sums.products
 
     # A column with gaps has normal equations of its own.
     gappy = np.flatnonzero((count > 0) & (count < len(design)))
     for start in range(0, len(gappy), step := _NORMAL_EQUATIONS // n_terms**2):
         chosen = gappy[start : start + step]
-        (normal,) = matrix.select(columns=chosen).summed(partial(_normals, design, len(chosen)))
-        inverse = _inverse(normal.reshape(-1, n_terms, n_terms))
-        coefficients[:, chosen] = np.einsum("cij,jc->ic", inverse, moments[:, chosen])
-    coefficients[0] += level
+        pairs = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+        normal = design_sums(matrix.select(columns=chosen), pairs).terms
+        inverse = _inverse(normal.T.reshape(-1, n_terms, n_terms))
+        coefficients[:, chosen] = np.einsum("cij,jc->ic", inverse, sums.products[:, chosen])
+    coefficients[0] += sums.level
     coefficients[:, count == 0] = np.nan
     return coefficients
 
@@ -140,6 +151,29 @@ def standard_deviations(matrix: TiledMatrix) -> np.ndarray:
     return np.sqrt(np.nan_to_num(column_means(squares)))
 
 
+def pair_moments(pairs: TiledMatrix) -> np.ndarray:
+    """(5, column): the means of a and b, their variances and their covariance; NaN without values.
+
+    The matrix holds a + i b, so that both are read at once, and a gap in either is one in both.
+    """
+
+    def add_up(tiles: Tiles) -> np.ndarray:
+        moments = np.zeros((6, pairs.shape[1]))
+        for _, columns, block in panels(tiles):
+            values, missing = np.stack([block.real, block.imag], dtype=float), np.isnan(block)
+            _require_finite(values[np.isinf(values)])
+            np.copyto(values, 0, where=missing)
+            count = len(block) - missing.sum(axis=0)
+            means = values.sum(axis=1) / np.maximum(count, 1)
+            a, b = np.subtract(values, means[:, None], out=values, where=~missing)
+            products = [np.einsum("rc,rc->c", x, y) for x, y in ((a, a), (b, b), (a, b))]
+            moments[:, columns] = _pooled(moments[:, columns], np.vstack([count, means, products]))
+        return moments
+
+    count, means, products = np.split(pairs.summed(add_up, _pooled), [1, 3])
+    return np.where(count > 0, np.vstack([means, products / np.maximum(count, 1)]), np.nan)
+
+
 def rms(values: np.ndarray) -> float:
     """The root mean square of the values that are present; 0 if none is."""
     present = values[np.isfinite(values)].astype(float)
@@ -148,85 +182,49 @@ def rms(values: np.ndarray) -> float:
 
 
 def subtract_precisely(values: np.ndarray, mean: np.ndarray, out: np.ndarray | None) -> np.ndarray:
-    """`values` less a float64 `mean`. In two parts that is as exact as float64, with no copy."""
-    coarse = mean.astype(values.dtype)
-    difference = np.subtract(values, coarse, out=out)
-    difference -= (mean - coarse).astype(values.dtype)
-    return difference
-
-
-def _regular(chosen: np.ndarray) -> Index:
-    """A mask of rows as a slice if they come at even intervals, since that needs no copy."""
-    rows = np.flatnonzero(chosen)
-    if len(steps := set(np.diff(rows).tolist())) > 1:
-        return rows
-    return slice(rows[0], rows[-1] + 1, steps.pop() if steps else 1)
+    """`values` less a float64 `mean`, rounded to their own precision only afterwards."""
+    return np.subtract(values, mean, out=np.empty_like(values) if out is None else out)
 
 
 def _column_sums(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Only columns whose plain sum is NaN need a second look."""
+    present = ~np.isnan(block)
     with np.errstate(invalid="ignore"):
-        total = block.sum(axis=0, dtype=float)
-        count = np.full(len(total), len(block), np.int32)
-        if len(gappy := np.flatnonzero(np.isnan(total))):
-            part = block.take(gappy, axis=1)
-            missing = np.isnan(part)
-            part[missing] = 0
-            total[gappy] = part.sum(axis=0, dtype=float)
-            count[gappy] -= missing.sum(axis=0, dtype=np.int32)
+        total = block.sum(axis=0, dtype=float, where=present)
     _require_finite(total)
-    return total, count
+    return total, present.sum(axis=0, dtype=np.int32)
 
 
-def _add_rows(rows: np.ndarray, total: np.ndarray, count: np.ndarray) -> None:
-    """Add the values that are present, in place. For a few long rows nothing is faster."""
-    for row in rows:
-        present = row == row
-        with np.errstate(invalid="ignore"):
-            np.add(total, row, out=total, where=present)
-        count += present
+@np.errstate(invalid="ignore")
+def _design_sums(design: np.ndarray, n_columns: int, tiles: Tiles) -> DesignSums:
+    terms, products = np.zeros((2, design.shape[1], n_columns), design.dtype)
+    level, squares = np.full(n_columns, np.nan, design.dtype), np.zeros(n_columns)
+    for rows, columns, block in panels(tiles):
+        level[columns] = np.where(terms[0, columns], level[columns], np.fmax.reduce(block))
+        values, missing = block - level[columns], np.isnan(block)
+        values[missing] = 0
+        squares[columns] += np.einsum("rc,rc->c", values, values)
+        products[:, columns] += design[rows].T @ values
+        terms[:, columns] += design[rows].T @ (~missing).astype(design.dtype)
+    _require_finite(squares)
+    return DesignSums(level, terms, products, squares)
 
 
-def _moments(design: np.ndarray, n_columns: int, tiles: Tiles) -> tuple[np.ndarray, ...]:
-    """A level for each column, design' (values - level), and design' (1 where there is a value).
-
-    Working from a column's first values keeps a large mean, as pressure has, out of the rounding.
-    """
-    moments, present = np.zeros((2, design.shape[1], n_columns))
-    level = np.full(n_columns, np.nan)
-    for terms, columns, block in _panels(design, tiles):
-        missing = np.isnan(block)
-        level[columns] = np.where(present[0, columns], level[columns], np.fmax.reduce(block))
-        with np.errstate(invalid="ignore"):
-            block -= level[columns]
-            block[missing] = 0
-            _require_finite(product := terms.T @ block)
-        moments[:, columns] += product
-        present[:, columns] += terms.T @ np.logical_not(missing, out=block)
-    return level, moments, present
+def _joined_design_sums(first: DesignSums, second: DesignSums) -> DesignSums:
+    """The second's sums are moved to the first's level, and added to its arrays."""
+    level, terms, products, squares = first
+    level, shift = np.where(terms[0], level, second.level), np.nan_to_num(second.level - level)
+    squares += second.squares + shift * (2 * second.products[0] + shift * second.terms[0])
+    products += second.products + shift * second.terms
+    terms += second.terms
+    return DesignSums(level, terms, products, squares)
 
 
-def _joined_moments(*results: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
-    (level, moments, present), (other_level, other_moments, other_present) = results
-    moments += other_moments + np.nan_to_num(other_level - level) * other_present
-    return np.where(present[0], level, other_level), moments, present + other_present
-
-
-def _normals(design: np.ndarray, n_columns: int, tiles: Tiles) -> tuple[np.ndarray]:
-    """Each column's design' design over the rows that it has, flattened."""
-    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    normal = np.zeros((n_columns, products.shape[1]))
-    for terms, columns, block in _panels(products, tiles):
-        normal[columns] += ~np.isnan(block.T) @ terms
-    return (normal,)
-
-
-def _panels(design: np.ndarray, tiles: Tiles) -> Iterator[tuple[np.ndarray, Index, np.ndarray]]:
-    """Float64 copies of a few rows of a tile at a time, with their `design` rows and columns."""
-    for rows, columns, block in tiles:
-        terms, step = design[rows], max(_PANEL // block.shape[1], 16)
-        for start in range(0, len(block), step):
-            yield terms[start : start + step], columns, block[start : start + step].astype(float)
+def _pooled(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The count, two means and three sums of products of two runs of rows (Chan et al. 1979)."""
+    count = first[0] + second[0]
+    share, (a, b) = second[0] / np.maximum(count, 1), second[1:3] - first[1:3]
+    between = first[0] * share * [a * a, b * b, a * b]
+    return np.vstack([count, first[1:3] + share * [a, b], first[3:] + second[3:] + between])
 
 
 def _inverse(normal: np.ndarray) -> np.ndarray:

@@ -1,8 +1,6 @@
 """The kernels' disk cache, and their use from threads and forked processes."""
 
 import importlib
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pytest
 
 import nlpca
 from nlpca.core.kernels import sources_behind
+from tests.processes import run_forked
 
 SOURCES = {
     "__init__": "",
@@ -93,24 +92,18 @@ def test_no_kernel_uses_numbas_own_cache_key_or_threads_directly():
 
 
 def test_the_first_compilation_is_announced_and_a_cached_one_is_not(tmp_path):
-    script = "import nlpca; nlpca.EOF(n_modes=2, rotation='varimax').fit(nlpca.lorenz63())"
-    script += "; import gc; assert gc.isenabled()"
-    said = [
-        subprocess.run(
-            [sys.executable, "-c", script],
-            cwd=Path(nlpca.__file__).parents[1],
-            env={**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)},
-            capture_output=True,
-            text=True,
-            check=True,
-        ).stderr
-        for _ in range(2)
-    ]
+    script = """if True:
+        import numpy as np
+        from nlpca.core.graph.graph_numba import join_pieces
+        for dtype in (np.int32, np.int64):
+            assert join_pieces(np.array([[1], [0]], dtype), np.arange(2)) == 1
+    """
+    said = [run_forked(script, env={"NUMBA_CACHE_DIR": str(tmp_path)}) for _ in range(2)]
     assert said[0].count("Compiling") == 1 and not said[1]
 
 
 TWO_THREADS = """
-import numpy as np, torch, nlpca
+import numba, numpy as np, torch, nlpca
 torch.set_num_threads(2)
 rows = np.random.default_rng(0).normal(size=(600, 5))
 def fit(_=None):
@@ -142,11 +135,7 @@ with ThreadPoolExecutor(3) as pool:
 )
 def test_fits_after_a_first_one_work_in_a_forked_pool_and_in_threads(layer, script):
     check = "for scores in found: np.testing.assert_allclose(scores, expected, atol=0.02)"
-    finished = subprocess.run(
-        [sys.executable, "-c", TWO_THREADS + script + check],
-        cwd=Path(nlpca.__file__).parents[1],
-        env={**os.environ, "NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"},
-        capture_output=True,
-        text=True,
+    env = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"}
+    run_forked(
+        TWO_THREADS + script + f"{check}\nassert numba.threading_layer() == {layer!r}", env=env
     )
-    assert finished.returncode == 0, finished.stderr

@@ -17,7 +17,7 @@ from benchmarks.rotation import criterion, regional_modes
 from nlpca import EOF, InputError
 from nlpca.core.estimator import Timing
 from nlpca.core.linear.sampling import effective_samples
-from nlpca.core.linear.varimax_numba import varimax
+from nlpca.core.linear.varimax import varimax
 
 FIELD = regional_modes(200, 12, 20).astype(float).assign_attrs(units="hPa")
 N = len(FIELD)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from benchmarks.significance import unrelated
 from nlpca import InputError, composites, regress
-from nlpca.statistics.significance import correlation_p, fourier_terms, random_phase_p, significant
+from nlpca.statistics.significance import fourier_terms, random_phase_p, significant
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +60,24 @@ def test_the_closed_form_is_near_the_test_that_draws_random_phases():
         assert 0.85 < found.item() / expected < 1.5  # in the far tail it errs on the safe side
 
 
-def test_the_quick_p_value_of_a_correlation_agrees_with_students_t():
-    r, freedom = np.meshgrid(np.linspace(0, 0.999, 300), np.linspace(1, 64, 200))
-    expected = 2 * stats.t.sf(r * np.sqrt(freedom / (1 - r**2)), freedom)
-    np.testing.assert_allclose(correlation_p(1 - r**2, freedom), expected, rtol=3e-3)
+@pytest.mark.parametrize("n_frequencies", [1, 3, 15])
+def test_equal_amplitudes_give_students_p_value_of_a_correlation(n_frequencies):
+    terms = np.zeros((2, 32, 200))
+    phases = np.random.default_rng(0).uniform(0, np.linspace(0.1, 6, 200), (n_frequencies, 200))
+    terms[:, 1 : n_frequencies + 1] = np.cos(phases), np.sin(phases)
+    r, degrees = np.cos(phases).mean(axis=0), 2 * n_frequencies - 1
+    expected = 2 * stats.t.sf(abs(r) * np.sqrt(degrees / (1 - r**2)), degrees)
+    np.testing.assert_allclose(random_phase_p(terms, 63), expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_cells_taken_in_batches_give_the_same(pair, on_disk, out_of_core, monkeypatch):
+    field, series = pair[0][:, :3], pair[1]
+    expected = regress(field, series)
+    monkeypatch.setattr("nlpca.statistics.significance._MOST_SUMS", 2000)
+    monkeypatch.setattr("nlpca.statistics.significance.available_memory", lambda: 300_000)
+    found = regress(field.chunk(time=80) if on_disk else field, series)
+    xr.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_discoveries_agree_with_scipy():

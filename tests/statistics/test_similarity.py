@@ -1,3 +1,7 @@
+import tracemalloc
+from unittest.mock import patch
+
+import dask.array
 import numpy as np
 import pytest
 import xarray as xr
@@ -28,12 +32,13 @@ def test_pointwise_correlation_agrees_with_xarray_despite_gaps(pair):
     assert result.attrs == {"long_name": "pointwise correlation", "source": "simulated"}
 
 
-def test_lazy_fields_give_the_same(pair):
+def test_lazy_fields_give_the_same(pair, out_of_core):
     lazy = [field.chunk(time=7) for field in pair]
     for diagnostic in (pointwise_correlation, pattern_correlation, variance_partition):
         xr.testing.assert_allclose(diagnostic(*lazy), diagnostic(*pair))
 
 
+@patch.multiple("nlpca.tiles.chunks", LOAD_BELOW=0, TILE_BYTES=100)
 @given(times=st.integers(1, 30), lats=st.integers(1, 4), seed=st.integers(0, 99))
 def test_chunks_with_gaps_are_pooled_exactly(times, lats, seed):
     rng = np.random.default_rng(seed)
@@ -45,6 +50,35 @@ def test_chunks_with_gaps_are_pooled_exactly(times, lats, seed):
     total, apart = a.where(b.notnull()).var("time").mean(), np.square(a - b).mean("time").mean()
     parts = variance_partition(lazy, b.chunk(time=4))
     np.testing.assert_allclose([parts["total"], parts["residual"]], [total, apart / total])
+
+
+def test_a_single_series_of_any_size_can_stand_for_a_field(pair):
+    series = 1e22 * pair[1][:, 0, 0].reset_coords(drop=True)
+    expected = xr.corr(pair[0], series, "time")
+    for a, b in ((pair[0], series), (series, pair[0].chunk(time=7))):
+        np.testing.assert_allclose(pointwise_correlation(a, b), expected)
+    assert pointwise_correlation(series, -series).item() == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_infinite_values_are_refused(pair, which):
+    pair[which][3, 1, 1] = np.inf
+    with pytest.raises(InputError, match="infinite"):
+        pointwise_correlation(*pair)
+
+
+@patch.multiple("nlpca.tiles.chunks", LOAD_BELOW=0, TILE_BYTES=2e6)
+def test_fields_on_disk_take_far_less_memory_than_their_size():
+    values = dask.array.random.default_rng(0).random((4000, 4000), "f4", chunks=(50, -1))
+    field = xr.DataArray(values, dims=("time", "station"))
+    pointwise_correlation(field[:200], field[:200])  # the imports are not to be counted
+    tracemalloc.start()
+    with dask.config.set(num_workers=2):
+        correlation = pointwise_correlation(field, -field)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < field.nbytes / 2
+    np.testing.assert_allclose(correlation, -1)
 
 
 def test_a_constant_cell_has_no_correlation(pair):

@@ -21,7 +21,7 @@ from nlpca.tiles import chunks
 from nlpca.tiles import matrix as tiled_matrix
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.passes import on_cluster
-from nlpca.tiles.sums import column_statistics, group_means, least_squares
+from nlpca.tiles.sums import column_statistics, design_sums, group_means, least_squares
 from tests.commands.conftest import configure  # noqa: F401
 
 CHUNKS = {"time": (1, 60, 100), "space": (120, 10, 10)}
@@ -111,6 +111,24 @@ def test_sums_do_not_depend_on_how_the_tiles_are_shared_out(chunks, n_threads):
             lambda matrix: np.concatenate(list(vars(column_statistics(matrix)).values())),
         ):
             np.testing.assert_allclose(sums(tiled), sums(whole), rtol=1e-12, atol=1e-9)
+
+
+@pytest.mark.parametrize("chunks", [None, (70, -1), (-1, 90)])
+@pytest.mark.parametrize("shape", [(150, 200), (200, 150)])
+def test_sums_with_a_design_equal_numpys_in_any_order_and_panels(shape, chunks, monkeypatch):
+    monkeypatch.setattr(tiled_matrix, "_WIDEST_PANEL", 40)
+    random = np.random.default_rng(0)
+    values = np.where(random.random(shape) < 0.2, np.nan, 1e5 + random.random(shape))
+    matrix = TiledMatrix.of(dask.array.from_array(values, chunks) if chunks else values, 1)
+    rows, columns = np.arange(shape[0])[::-1], random.permutation(shape[1])
+    design, values = np.vander(random.random(shape[0]), 3, True), values[np.ix_(rows, columns)]
+    with dask.config.set(num_workers=2):
+        sums = design_sums(matrix.select(rows, columns), design)
+    departures = np.nan_to_num(values - sums.level)
+    assert abs(departures).max() < 1
+    np.testing.assert_allclose(sums.terms, design.T @ ~np.isnan(values))
+    np.testing.assert_allclose(sums.products, design.T @ departures, atol=1e-10)
+    np.testing.assert_allclose(sums.squares, (departures**2).sum(axis=0))
 
 
 def test_the_sample_follows_selections_and_maps(monkeypatch):

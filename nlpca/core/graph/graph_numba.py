@@ -1,6 +1,7 @@
 """The serial steps from neighbour lists to a graph. They cost O(N k), and run on the host."""
 
 import numpy as np
+from scipy import sparse
 
 from nlpca.core.graph.minplus_numba import LANES
 from nlpca.core.kernels import kernel
@@ -62,41 +63,11 @@ def list_edges(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Targets and lengths in compressed rows, from (2, edge) `ends`: both ways, sorted, no repeats.
 
-    `starts` comes in as the row starts that would hold if nothing repeated, and is corrected.
+    Where each node's edges start is written into `starts`, (node + 1,).
     """
-    # Allocating here spares Numba the compilation of `np.empty` for each type.
-    targets, spans = np.empty((2, starts[-1]), np.int32), np.empty((2, starts[-1]), np.float32)
-    _sort_edges(ends, lengths, starts, targets, spans, np.tile(starts, (2, 1)))
-    return targets[0, : starts[-1]], spans[0, : starts[-1]]
-
-
-@kernel()
-def _sort_edges(
-    ends: np.ndarray,
-    lengths: np.ndarray,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    spans: np.ndarray,
-    filled: np.ndarray,
-) -> None:
-    n_nodes = len(starts) - 1
-    for edge in range(len(lengths)):
-        for side in range(2):
-            slot = filled[0, ends[side, edge]]
-            targets[0, slot], spans[0, slot] = ends[1 - side, edge], lengths[edge]
-            filled[0, ends[side, edge]] += 1
-    # The transpose is the same graph, and comes out with sorted rows.
-    for node in range(n_nodes):
-        for edge in range(starts[node], starts[node + 1]):
-            target = targets[0, edge]
-            slot = filled[1, target]
-            if slot == starts[target] or targets[1, slot - 1] != node:
-                targets[1, slot], spans[1, slot] = node, spans[0, edge]
-                filled[1, target] += 1
-    kept = 0
-    for node in range(n_nodes):
-        first, starts[node] = starts[node], kept
-        for edge in range(first, filled[1, node]):
-            targets[0, kept], spans[0, kept] = targets[1, edge], spans[1, edge]
-            kept += 1
-    starts[n_nodes] = kept
+    # The matrix holds the edges' numbers from 1, since it would drop a length of zero.
+    shape = (len(starts) - 1,) * 2
+    one_way = sparse.csc_array((np.arange(1, len(lengths) + 1), tuple(ends)), shape)
+    both_ways = one_way.maximum(one_way.T).tocsr()
+    starts[:] = both_ways.indptr
+    return both_ways.indices.astype(np.int32), lengths[both_ways.data - 1]

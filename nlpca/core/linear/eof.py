@@ -11,8 +11,8 @@ from nlpca.core.linear.products import (
     Matrix,
     as_tensor,
     gram,
+    gram_product,
     has_whole_rows,
-    there_and_back,
     times,
 )
 from nlpca.core.linear.spectrum import leading_eigenpairs
@@ -125,7 +125,7 @@ def _from_gram_matrix(wide: Matrix, count: int, device: torch.device) -> Leading
     """The leading left singular vectors of a matrix that is no taller than wide."""
     vectors, squares, in_reach = _gram_eigenvectors(wide, count, device)
     saves_a_pass = in_reach and isinstance(wide, TiledMatrix)
-    products = there_and_back(wide.T, vectors, None) if saves_a_pass else None
+    products = gram_product(wide.T, vectors, None) if saves_a_pass else None
     return LeadingVectors(vectors, squares, products)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from nlpca.core.devices import choose_device
 from nlpca.core.estimator import Lagging, Rows, Timing
 from nlpca.core.linear.eof import EOFBasis, leading_eofs, movable_work
+from nlpca.core.linear.varimax import varimax
 from nlpca.core.signs import mode_signs
 from nlpca.memory import require_memory
 
@@ -95,8 +96,6 @@ class EOFEstimator:
 
     def _rotate(self, lagging: Lagging | None) -> None:
         """Set `rotation_`, with the modes in order of variance and the usual rule for signs."""
-        from nlpca.core.linear.varimax_numba import varimax
-
         loadings = self.loadings_
         if lagging is not None:  # the features are PCs, but it is the maps that should be simple
             n_maps, n_cells = len(loadings) * len(lagging.lags), lagging.patterns.shape[1]

@@ -1,18 +1,13 @@
 """Products with a tensor, or with a matrix that is read one tile at a time."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike
 from torch import Tensor
 
-from nlpca.tiles.matrix import Index, TiledMatrix, Tiles
-
-_PANEL = 2**19  # elements that are multiplied at once, and stay in the cache
-_MOST_IN_A_PANEL = 4096  # rows or columns
+from nlpca.tiles.matrix import TiledMatrix, Tiles, panels
 
 Matrix = Tensor | TiledMatrix
 
@@ -37,49 +32,45 @@ def times(matrix: Matrix, right: Tensor, squares: Tensor | None = None) -> Tenso
     if isinstance(matrix, TiledMatrix):
         return _in_one_pass(matrix, right, squares, None)[0]
     result = right.new_zeros(len(matrix), right.shape[1])
-    for rows, columns in _panels(matrix.shape):
-        panel = matrix[rows, columns].to(right)
+    whole: Any = slice(None), slice(None), matrix
+    for rows, columns, values in panels([whole]):
+        panel = torch.as_tensor(values, dtype=right.dtype, device=right.device)
         result[rows].addmm_(panel, right[columns])
         if squares is not None:
             squares += torch.linalg.vector_norm(panel).square()
     return result
 
 
-def there_and_back(
+def gram_product(
     matrix: Matrix, right: Tensor, squares: Tensor | None, less: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Y = A @ right - less, and A' @ Y. They take one pass if the tiles hold whole rows."""
     less = right.new_zeros(1, 1) if less is None else less
     if isinstance(matrix, TiledMatrix) and has_whole_rows(matrix):
-        there, back = _in_one_pass(matrix, right, squares, less)
-        return there, back
-    there = times(matrix, right, squares).sub_(less)
-    return there, times(matrix.T, there)
+        product, image = _in_one_pass(matrix, right, squares, less)
+        return product, image
+    product = times(matrix, right, squares).sub_(less)
+    return product, times(matrix.T, product)
 
 
 def gram(matrix: Matrix, dtype: torch.dtype) -> Tensor:
     """`matrix @ matrix.T`, multiplied in `dtype`. Each column must lie in one tile."""
     if isinstance(matrix, TiledMatrix):
         precision = np.float32 if dtype == torch.float32 else np.float64
-        return torch.from_numpy(matrix.summed(partial(_gram_of_tiles, len(matrix), precision))[0])
+        return torch.from_numpy(matrix.summed(partial(_gram_of_tiles, precision), np.add))
     wide = matrix.to(dtype)
     result, step = wide.new_empty(len(wide), len(wide)), max(len(wide) // 6 + 1, 96)
-    # Most of one triangle is copied from the other.
+    # This is most of a fit's work, and copying one triangle from the other nearly halves it.
     for start in range(0, len(wide), step):
         band = wide[start : start + step] @ wide[start:].T
         result[start : start + step, start:], result[start:, start : start + step] = band, band.T
     return result
 
 
-def _gram_of_tiles(n_rows: int, precision: DTypeLike, tiles: Tiles) -> list[np.ndarray]:
-    result = np.zeros((n_rows, n_rows))
-    for _, _, tile in tiles:
-        for start in range(0, tile.shape[1], _MOST_IN_A_PANEL):
-            panel = tile[:, start : start + _MOST_IN_A_PANEL].astype(precision, copy=False)
-            with np.errstate(over="ignore", invalid="ignore"):  # the caller then tries float64
-                result += panel @ panel.T
-        del tile, panel  # before the next is read
-    return [result]
+@np.errstate(over="ignore", invalid="ignore")  # the caller then tries float64
+def _gram_of_tiles(precision: type, tiles: Tiles) -> Any:
+    blocks: Any = (tile.astype(precision, copy=False) for _, _, tile in tiles)
+    return sum((block @ block.T).astype(float) for block in blocks)
 
 
 def _in_one_pass(
@@ -97,45 +88,17 @@ def _in_one_pass(
 def _multiplied(
     n_rows: int, right: np.ndarray, less: np.ndarray | None, squared: bool, tiles: Tiles
 ) -> list[np.ndarray]:
-    """These tiles' part in the sum of squares, in A @ right and, given `less`, in the way back."""
-    squares, there = np.zeros(()), np.zeros((n_rows, right.shape[1]), right.dtype)
-    back = None if less is None else np.zeros(right.shape, right.dtype)
-    for rows, columns, tile in tiles:
-        factor, product = right[columns], there[rows]
-        for some_rows, some_columns in _panels(tile.shape):
-            panel = tile[some_rows, some_columns].astype(right.dtype, copy=False)
-            product[some_rows] += panel @ factor[some_columns]
+    """These tiles' part in the sum of squares, in Y = A @ right and, given `less`, in A' @ Y."""
+    squares, product = np.zeros(()), np.zeros((n_rows, right.shape[1]), right.dtype)
+    image = np.zeros(0 if less is None else right.shape, right.dtype)
+    for tile in tiles:
+        for rows, columns, values in panels([tile]):
+            panel = values.astype(right.dtype, copy=False)
+            product[rows] += panel @ right[columns]
             if squared:
-                squares += _sum_of_squares(panel)
-        if less is not None and back is not None:
-            product -= np.broadcast_to(less, there.shape)[rows]
-            _add_transposed_product(back, columns, tile, product)
-        if not isinstance(rows, slice):
-            there[rows] = product
-        del tile, panel  # before the next is read
-    return [squares, there] if back is None else [squares, there, back]
-
-
-def _add_transposed_product(
-    result: np.ndarray, place: Index, tile: np.ndarray, right: np.ndarray
-) -> None:
-    """result[place] += tile.T @ right, without a temporary of that size."""
-    target = result[place]
-    for rows, columns in _panels(tile.shape):
-        target[columns] += tile[rows, columns].T.astype(right.dtype, copy=False) @ right[rows]
-    if not isinstance(place, slice):
-        result[place] = target
-
-
-def _sum_of_squares(panel: np.ndarray) -> float:
-    """Short sums in the panel's own precision, and their total in float64."""
-    wide = panel if panel.shape[0] < panel.shape[1] else panel.T
-    return float(np.einsum("ij,ij->j", wide, wide).sum(dtype=float))
-
-
-def _panels(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
-    """The rows and columns of strips that are cut across a matrix's longer side."""
-    step = min(max(_PANEL // max(min(shape), 1), 256), _MOST_IN_A_PANEL)
-    for start in range(0, max(shape), step):
-        strip = slice(start, start + step)
-        yield (strip, slice(None)) if shape[0] >= shape[1] else (slice(None), strip)
+                squares += np.square(panel).sum(dtype=float)
+        if less is not None:
+            product[tile[0]] -= np.broadcast_to(less, product.shape)[tile[0]]
+            for rows, columns, values in panels([tile]):
+                image[columns] += values.T.astype(right.dtype, copy=False) @ product[rows]
+    return [squares, product, image]

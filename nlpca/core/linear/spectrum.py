@@ -13,6 +13,7 @@ from nlpca.errors import ConvergenceError
 # Narrow blocks converge in a smaller basis, but a pass costs no less with fewer vectors than this.
 _LEAST_WIDTH = 8
 _MOST_STEPS = 5000
+_STEPS_PER_CHECK = 4  # of convergence, which costs about as much as that many steps
 _LEAST_LEFT = 1e-3  # a row of which less is new has lost too many digits to be orthogonal
 _LEAST_FOR_CONVOLUTION = 1000
 
@@ -133,8 +134,7 @@ def block_lanczos(
     basis = block.new_empty(*operator.batch, capacity, operator.size)
     projected = block.new_zeros(*operator.batch, capacity, capacity)
     floor = torch.finfo(operator.dtype).eps
-    filled, coupled, next_check = 0, 0, 4 * count // width + 4
-    last_check = (count // width + 1, -math.log(tolerance))
+    filled, coupled, first_check = 0, 0, 4 * count // width + 4
 
     for step in range(1, _MOST_STEPS):
         newest = slice(filled, filled := filled + width)
@@ -150,7 +150,8 @@ def block_lanczos(
         projected[..., newest, coupled:filled].add_(overlap)
         image -= rounding @ known
 
-        if check_every_step or step >= next_check or filled == capacity:
+        is_due = step >= first_check and step % _STEPS_PER_CHECK == 0
+        if check_every_step or is_due or filled == capacity:
             values, mixing = torch.linalg.eigh(projected[..., :filled, :filled])
             values, mixing = values.flip(-1), mixing.flip(-1).mT
             residuals = residual_sizes(mixing[..., :count, newest] @ image, values[..., :count])
@@ -158,11 +159,8 @@ def block_lanczos(
                 tolerance * values[..., :count].abs() + absolute_tolerance(),
                 floor * values.abs().amax(-1, keepdim=True),
             )
-            excess = float((residuals / allowed).where(allowed > 0, 0).max().log())
-            if excess <= 0:
+            if ((residuals <= allowed) | (allowed == 0)).all():
                 return values[..., :count], (mixing[..., :count, :] @ known).mT, allowed
-            next_check = step + _steps_to_wait(step - last_check[0], last_check[1], excess)
-            last_check = (step, excess)
 
         block, coupled = _next_block(image, size, known, step), newest.start
         if filled == capacity:
@@ -174,13 +172,6 @@ def block_lanczos(
         f"The leading {count} eigenvectors did not converge in {_MOST_STEPS:,} steps. "
         "Ask for another number of modes, as the last may be too like the next."
     )
-
-
-def _steps_to_wait(steps: int, excess_before: float, excess: float) -> int:
-    """A check costs several steps, so wait for as long as the last rate suggests."""
-    # Lanczos speeds up as it goes.
-    rate = 1.25 * max(excess_before - excess, 1e-3) / max(steps, 1)
-    return min(math.ceil(excess / rate), 8)
 
 
 def _next_block(image: Tensor, size: Tensor, basis: Tensor, step: int) -> Tensor:

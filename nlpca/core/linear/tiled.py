@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nlpca.core.linear.products import Matrix, as_tensor, has_whole_rows, there_and_back, times
+from nlpca.core.linear.products import Matrix, as_tensor, gram_product, has_whole_rows, times
 from nlpca.core.linear.spectrum import SymmetricOperator, block_lanczos, random_rows
 from nlpca.tiles.matrix import TiledMatrix
 
@@ -98,7 +98,7 @@ def _start_and_precision(wide: Matrix, count: int, width: int) -> tuple[Tensor, 
     if sample is None or sample.shape[1] < width:
         return noise, torch.float64
     for _ in range(_SAMPLE_ITERATIONS):
-        image = there_and_back(sample.T, vectors, None)[1]
+        image = gram_product(sample.T, vectors, None)[1]
         vectors, values, _ = torch.linalg.svd(image, full_matrices=False)
     if width >= count + 2:
         vectors[:, -1] = noise[:, -1]  # for a mode that lies wholly in other columns
@@ -143,7 +143,7 @@ class _Gram:
         if has_whole_rows(self.matrix) and not has_whole_rows(self.matrix.T):
             product, image = self._looking_ahead(vectors, squares)
         else:
-            product, image = there_and_back(self.matrix.T, vectors.to(self.dtype), squares)
+            product, image = gram_product(self.matrix.T, vectors.to(self.dtype), squares)
         self._blocks.append(_Block(vectors.clone(), product, image.double()))
         return image.to(torch.float64, copy=True)
 
@@ -174,7 +174,7 @@ class _Gram:
         blocks = [*self._blocks, _Block(vectors, product)]
         known = sum(b.vectors @ (b.product.T @ product).double() for b in blocks)
         known = torch.as_tensor(known).to(self.dtype)
-        new, ahead = there_and_back(self.matrix, product, None, known)
+        new, ahead = gram_product(self.matrix, product, None, known)
         self._ahead = [_Block(new.double(), ahead)]
         return product, new.double() + known
 

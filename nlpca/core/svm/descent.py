@@ -20,8 +20,6 @@ _TOLERANCE = 1e-12
 _ARMIJO = 1e-4
 _STEPS_PER_METRIC = 4
 _STEPS_PER_SYNC = 4
-_FEW_WEIGHTS = 64  # in all problems; their Hessians take less time than torch's calls in a step
-_ALWAYS_FITS = 2**26
 
 
 def minimise(
@@ -34,18 +32,13 @@ def minimise(
     backend = backend or backend_for(problems.features)
     n_groups, width, n_samples = problems.features.shape
     per_group = len(problems.signs)
-    each = 8 * width * (4 * width + 16)
+    each = 8 * width * (6 * width + 16)
     if backend != "numba":
         each += 8 * n_samples * (width + 10)
-    room = len(start)
-    if room * each > _ALWAYS_FITS:
-        free = free_memory(start.device)
-        work = f"A smooth SVM of {n_samples:,} samples and {width - 1:,} features"
-        require_memory(each, work, "Use kernel='reduced', or fewer features.", available=free)
-        room = max(1, free // 2 // each)
-    if room >= len(start):
-        return _descend(problems, start, solver, max_iter, backend)
-
+    free = free_memory(start.device)
+    work = f"A smooth SVM of {n_samples:,} samples and {width - 1:,} features"
+    require_memory(each, work, "Use kernel='reduced', or fewer features.", available=free)
+    room = max(1, free // 2 // each)
     weights, most = start.clone(), 0
     numbers = torch.arange(len(start), device=start.device).view(n_groups, per_group)
     for groups, members in product(
@@ -78,8 +71,6 @@ def _descend(
     newton, width = solver == "newton", start.shape[1]
     # A Hessian's cost, counted in gradients, grows with the width.
     period = 1 if newton else max(_STEPS_PER_METRIC, width // 32)
-    if start.numel() <= _FEW_WEIGHTS:
-        period = min(period, 2)
     block = period if start.device.type == "cpu" else period * -(-_STEPS_PER_SYNC // period)
     n_solves = 1 if newton else width
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from math import exp, log1p, sqrt
+from math import exp, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -58,17 +58,32 @@ def evaluate(
     With H the Hessian, `solved` is empty for `n_solves` = 0, the inverse of H times the gradient
     for 1, and the inverse of H for as many as there are features (at least two).
     """
-    if backend != "numba":
-        return _evaluate_plainly(problems, rows, weights, n_solves)
+    form = _evaluate_by_numba if backend == "numba" else _evaluate_plainly
+    value, gradient, hessian = form(problems, rows, weights, n_solves > 0)
+    if n_solves == 0:
+        return Evaluation(value, gradient, hessian)
+    hessian.diagonal(dim1=1, dim2=2).add_(problems.ridge[rows]).mul_(_LIFT)
+    factor = torch.linalg.cholesky_ex(hessian).L
+    sides = gradient[..., None] if n_solves == 1 else torch.ones_like(gradient).diag_embed()
+    # Unlike cholesky_solve, these never wait for the device to report an error code.
+    halfway = torch.linalg.solve_triangular(factor, sides, upper=False)
+    solved = torch.linalg.solve_triangular(factor.mT, halfway, upper=True).mT
+    return Evaluation(value, gradient, solved)
+
+
+def _evaluate_by_numba(
+    problems: Problems, rows: Tensor, weights: Tensor, with_hessian: bool
+) -> tuple[Tensor, ...]:
+    """As `_evaluate_plainly`, with only the lower triangle of each Hessian."""
     count, width = weights.shape
-    results = np.empty((count, 1)), np.empty((count, width)), np.empty((count, n_solves, width))
+    hessians = np.zeros((count, width if with_hessian else 0, width))
+    results = np.empty((count, 1)), np.empty((count, width)), hessians
     shared = problems.features.numpy(), problems.signs.numpy(), problems.ridge.numpy()
 
     def loops(*own: np.ndarray) -> None:
         # The padding keeps the rows from falling into the same cache sets.
         scratch, near = np.empty((width + 4, _TILE + 8)), np.empty(_TILE, np.uint32)
-        hessian = np.empty((width if n_solves else 0, width))
-        _evaluate_in_loops(*shared, problems.alpha, *own, hessian, scratch, near)
+        _evaluate_in_loops(*shared, problems.alpha, *own, scratch, near)
 
     by_row = rows.numpy(), weights.numpy(), *results
     threads = min(torch.get_num_threads(), count * problems.signs.shape[1] // _SAMPLES_PER_THREAD)
@@ -78,12 +93,13 @@ def evaluate(
         # Plain threads, as Numba's parallel loops would double the time to compile.
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(loops, *(np.array_split(array, threads) for array in by_row)))
-    return Evaluation(*map(torch.from_numpy, results))
+    return tuple(map(torch.from_numpy, results))
 
 
 def _evaluate_plainly(
-    problems: Problems, rows: Tensor, weights: Tensor, n_solves: int
-) -> Evaluation:
+    problems: Problems, rows: Tensor, weights: Tensor, with_hessian: bool
+) -> tuple[Tensor, ...]:
+    """The value, the gradient and the Hessian less its ridge, which is empty unless asked for."""
     features, alpha, per_group = problems.features, problems.alpha, len(problems.signs)
 
     def by_group(values: Tensor, matrices: Tensor) -> Tensor:
@@ -98,19 +114,11 @@ def _evaluate_plainly(
     slope = sharpened.sigmoid() * near
     value = (plus.square().sum(1, keepdim=True) + (ridge * weights**2).sum(1, keepdim=True)) / 2
     gradient = ridge * weights - by_group(signs * plus * slope, features.mT)
-    if n_solves == 0:
-        return Evaluation(value, gradient, gradient[:, None][:, :0])
+    if not with_hessian:
+        return value, gradient, gradient[:, None][:, :0]
     bend = slope * (slope + alpha * plus * (1 - slope))
     scaled = features[rows // per_group].mul_(bend.sqrt()[:, None])
-    hessian = scaled @ scaled.mT
-    hessian.diagonal(dim1=1, dim2=2).add_(ridge).mul_(_LIFT)
-    factor = torch.linalg.cholesky_ex(hessian).L
-    sides = gradient[..., None] if n_solves == 1 else torch.ones_like(gradient).diag_embed()
-    # Unlike cholesky_solve, these never wait for the device to report an error code.
-    halfway = torch.linalg.solve_triangular(factor, sides, upper=False)
-    return Evaluation(
-        value, gradient, torch.linalg.solve_triangular(factor.mT, halfway, upper=True).mT
-    )
+    return value, gradient, scaled @ scaled.mT
 
 
 @routine
@@ -170,29 +178,6 @@ def _sum_over_samples(
     return value
 
 
-@routine
-def _solve_in_place(lower: np.ndarray, sides: np.ndarray) -> None:
-    """Cholesky's method, on a lower triangle. The factor's diagonal is kept as its reciprocal."""
-    width = len(lower)
-    for j in range(width):
-        for i in range(j, width):
-            total = lower[i, j]
-            for k in range(j):
-                total -= lower[i, k] * lower[j, k]
-            lower[i, j] = 1 / sqrt(total) if i == j else total * lower[j, j]
-    for n in range(len(sides)):
-        side = sides[n]
-        for j in range(width):
-            total = side[j]
-            for k in range(j):
-                total -= lower[j, k] * side[k]
-            side[j] = total * lower[j, j]
-        for j in range(width - 1, -1, -1):
-            side[j] = total = side[j] * lower[j, j]
-            for k in range(j):
-                side[k] -= lower[j, k] * total
-
-
 @kernel(fastmath=_FAST_MATH, error_model="numpy", nogil=True, _nrt=False)
 def _evaluate_in_loops(
     features: np.ndarray,
@@ -203,29 +188,19 @@ def _evaluate_in_loops(
     weights: np.ndarray,
     values: np.ndarray,
     gradients: np.ndarray,
-    solved: np.ndarray,
-    hessian: np.ndarray,
+    hessians: np.ndarray,
     scratch: np.ndarray,
     near: np.ndarray,
 ) -> None:
     """The routines that it calls inherit its fast maths."""
-    count, n_solves, width = solved.shape
+    count, width = weights.shape
     for n in range(count):
         row, gradient, value = rows[n], gradients[n], 0.0
         for j in range(width):
             gradient[j] = ridge[row, j] * weights[n, j]
             value += gradient[j] * weights[n, j]
-        for j in range(len(hessian)):
-            for k in range(j):
-                hessian[j, k] = 0.0
-            hessian[j, j] = ridge[row, j]
         matrix, sign = features[row // len(signs)], signs[row % len(signs)]
         value += _sum_over_samples(
-            matrix, sign, alpha, weights[n], gradient, hessian, scratch, near
+            matrix, sign, alpha, weights[n], gradient, hessians[n], scratch, near
         )
         values[n, 0] = value / 2
-        for j in range(len(hessian)):
-            hessian[j, j] *= _LIFT
-            for k in range(n_solves):
-                solved[n, k, j] = gradient[j] if n_solves == 1 else 1.0 * (j == k)
-        _solve_in_place(hessian, solved[n])

@@ -77,7 +77,8 @@ def train(
     signs = _signs(labels, n_classes)
     ridge = features.new_full((len(signs), len(features)), 1 / settings.nus[0])
     problems = Problems(features[None], signs, ridge, settings.alpha)
-    return _solve(settings, problems, torch.zeros_like(ridge))
+    start = torch.zeros_like(ridge)
+    return minimise(problems, start, solver=settings.solver, max_iter=settings.max_iter)
 
 
 def winners(decisions: Tensor) -> Tensor:
@@ -106,12 +107,12 @@ def predict_by_fold(
     if settings.kernel == "linear":
         features = FeatureMap()(points)
         planes = _planes_by_fold(settings, features, signs, training, scales)
-        return torch.stack([_classes(*pair) for pair in zip(planes, features, strict=True)])
+        return torch.stack([winners(w @ x) for w, x in zip(planes, features, strict=True)])
 
     def one_fold(values: Tensor, mask: Tensor) -> Tensor:
         features = FeatureMap.fit(settings, values[mask])(values)
         planes = _planes_by_fold(settings, features[None], signs, mask[None], None)
-        return _classes(planes[0], features)
+        return winners(planes[0] @ features)
 
     def one_set(number: int) -> Tensor:
         folds = [
@@ -153,18 +154,12 @@ def _planes_by_fold(
         ridge[..., :-1] *= spreads.square()[:, None, :, None, None, None]
         masked = (signs * masks[:, None, None]).repeat(len(nus), 1, 1, 1).view(-1, n_samples)
         problems = Problems(features, masked, ridge.view(-1, width), settings.alpha)
-        return _solve(settings, problems, start.expand(shape).reshape(-1, width))[0].view(shape)
+        start = start.expand(shape).reshape(-1, width)
+        found, _ = minimise(problems, start, solver=settings.solver, max_iter=settings.max_iter)
+        return found.view(shape)
 
     scales = features.new_ones(n_sets, len(training)) if scales is None else scales
     start = features.new_zeros(width)
     if len(training) > 2:
         start = solve(training.any(0, keepdim=True), scales.mean(1, keepdim=True), start)
     return solve(training, scales, start)
-
-
-def _classes(planes: Tensor, features: Tensor) -> Tensor:
-    return winners(planes @ features)
-
-
-def _solve(settings: Settings, problems: Problems, start: Tensor) -> tuple[Tensor, int]:
-    return minimise(problems, start, solver=settings.solver, max_iter=settings.max_iter)

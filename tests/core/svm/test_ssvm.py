@@ -52,7 +52,6 @@ def test_the_optimum_depends_on_neither_start_nor_backend_nor_batch(problems, so
     found = [warm, minimise(problems, zeros + 7, **options)[0]]
     with stray_tensors_rejected():
         found.append(minimise(problems, zeros, backend="torch", **options)[0])
-    monkeypatch.setattr(ssvm_descent, "_ALWAYS_FITS", 0)
     for free in (30_000, 50_000, 110_000):
         monkeypatch.setattr(ssvm_descent, "free_memory", lambda _, free=free: free)
         found.append(minimise(problems, zeros, backend="torch", **options)[0])
