@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -16,6 +17,13 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 # Whether a test meets the notice about compiling depends on the tests before it.
 logging.getLogger("nlpca.core.kernels").setLevel(logging.ERROR)
+# Garbage collection would take much of the session's time. With a far higher threshold, the tests
+# of peak memory would count garbage.
+gc.set_threshold(5000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects all last to the end
 
 
 def pytest_runtest_setup(item):

@@ -5,9 +5,10 @@ import re
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
+
+from tests.processes import ROOT, TIME_LIMIT
 
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="needs Triton")
 
@@ -17,13 +18,16 @@ def run_interpreted(check):
 
     Triton reads TRITON_INTERPRET when it is imported, so this takes a process of its own.
     """
-    script = f"import runpy; runpy.run_path({check.__code__.co_filename!r})[{check.__name__!r}]()"
+    script = "import gc, os, runpy; gc.set_threshold(200_000)\n"
+    script += f"runpy.run_path({check.__code__.co_filename!r})[{check.__name__!r}]()\n"
+    script += "os._exit(0)"  # without the second that it takes to free torch
     finished = subprocess.run(
         [sys.executable, "-c", script],
-        cwd=Path(__file__).parents[1],
+        cwd=ROOT,
         env={**os.environ, "TRITON_INTERPRET": "1"},
         capture_output=True,
         text=True,
+        timeout=TIME_LIMIT,
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr
 

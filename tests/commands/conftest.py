@@ -1,3 +1,5 @@
+from copy import deepcopy
+from functools import cache
 from html.parser import HTMLParser
 
 import pytest
@@ -19,10 +21,13 @@ SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "compare": CompareC
 def configure():
     """The typed config that a command's arguments give."""
 
-    def configure(*arguments, command="train"):
+    @cache
+    def composed(command, arguments):
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            options = compose(command, list(arguments))
-        return typed(options, SCHEMAS[command])
+            return compose(command, list(arguments))
+
+    def configure(*arguments, command="train"):
+        return typed(deepcopy(composed(command, arguments)), SCHEMAS[command])
 
     return configure
 

@@ -1,15 +1,10 @@
 """The commands as users run them, each in a process of its own."""
 
 import json
-import os
-import resource
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 
 import psutil
 import pytest
@@ -21,8 +16,8 @@ from nlpca.commands.evaluate import evaluate
 from nlpca.commands.train import train
 from nlpca.runs.folders import find
 from nlpca.runs.run import Run
+from tests.processes import ROOT, TIME_LIMIT, Forked, outcome, wait_until
 
-ROOT = Path(__file__).parents[2]
 SMALL = ["model=eof", "classification.enabled=false"]
 
 
@@ -31,7 +26,27 @@ def command(name, *arguments):
 
 
 def run(folder, name, *arguments):
-    return subprocess.run(command(name, *arguments), cwd=folder, capture_output=True, text=True)
+    """In a new interpreter, which is quick as long as the command imports nothing heavy."""
+    return subprocess.run(
+        command(name, *arguments), cwd=folder, capture_output=True, text=True, timeout=TIME_LIMIT
+    )
+
+
+def started(folder, name, *arguments):
+    return subprocess.Popen(
+        command(name, *arguments),
+        cwd=folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test runner in the background may have been told to ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+def forked(folder, name, *arguments, first=""):
+    """Start a command with the heavy libraries already imported, after the code `first`."""
+    script = f"{first}\nimport runpy; runpy.run_path({command(name)[1]!r}, run_name='__main__')"
+    return Forked(script, *arguments, cwd=folder)
 
 
 def test_help_and_loading_keep_clear_of_the_slow_imports(tmp_path):
@@ -44,7 +59,7 @@ def test_help_and_loading_keep_clear_of_the_slow_imports(tmp_path):
         model.inverse_transform(model.transform(nlpca.lorenz63(seed=1)))
         assert not {"lightning", "sklearn", "matplotlib"} & set(sys.modules)
     """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=TIME_LIMIT)
     assert f"n_surrogates: {nlpca.NLPCA().n_surrogates}" in run(tmp_path, "train", "--help").stdout
 
 
@@ -93,23 +108,19 @@ def test_a_lack_of_memory_or_convergence_is_not_noted_as_bad_input(fault, tmp_pa
 def test_a_file_that_cannot_grow_ends_with_one_message(quick, tmp_path):
     """With many members a checkpoint is the first to outgrow the limit, and otherwise the log."""
     for members, limit in ((16, 1000), (256, 100_000)):
-        finished = subprocess.run(
-            command("train", "data=lorenz", *quick, f"model.n_members={members}"),
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
-            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit)),
-        )
-        assert finished.returncode == 1 and "Traceback" not in finished.stderr
-        assert "Free some space" in finished.stderr.splitlines()[-1]
+        first = "import resource, sys; sys.dont_write_bytecode = True\n"
+        first += f"resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+        arguments = ["data=lorenz", *quick, f"model.n_members={members}"]
+        status, stderr = outcome(forked(tmp_path, "train", *arguments, first=first))
+        assert status == 1 and "Traceback" not in stderr
+        assert "Free some space" in stderr.splitlines()[-1]
 
 
 def test_a_name_that_looks_like_a_reference_is_only_a_name(sst, tmp_path):
     (folder := tmp_path / "${model}").mkdir()
     sst[:48].to_netcdf(folder / "${year}.nc")
-    assert not run(folder, "train", *SMALL, r"data.path='\${year}.nc'").returncode
-    assert not run(folder, "evaluate").returncode
+    assert outcome(forked(folder, "train", *SMALL, r"data.path='\${year}.nc'"))[0] == 0
+    assert outcome(forked(folder, "evaluate"))[0] == 0
     report = next(folder.glob("outputs/*/report.html")).read_text(encoding="utf-8")
     assert "EOFs of ${year}.nc" in report and "needs the fitted field" not in report
 
@@ -120,7 +131,9 @@ def test_a_report_needs_none_of_the_libraries_of_training(nlpca_run):
         nlpca.cli.evaluate()
         assert not {"lightning", "sklearn", "numba", "cfgrib"} & set(sys.modules)
     """
-    subprocess.run([sys.executable, "-c", script, f"run={nlpca_run}"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", script, f"run={nlpca_run}"], check=True, timeout=TIME_LIMIT
+    )
 
 
 def test_an_error_shows_no_traceback(tmp_path):
@@ -130,28 +143,32 @@ def test_an_error_shows_no_traceback(tmp_path):
         assert finished.stderr.startswith("Error: ") and finished.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_exits_non_zero_and_resumes(number, configure, quick, tmp_path):
-    arguments = ["data=lorenz", *quick, "uncertainty.n_resamples=300"]
-    process = subprocess.Popen(
-        command("train", *arguments, "hydra.run.dir=run"),
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test runner in the background may have been told to ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while process.poll() is None and not list(tmp_path.glob("run/nlpca_checkpoints/[!.]*.pt")):
-        time.sleep(0.01)
+@pytest.fixture(scope="module")
+def lengthy(quick):
+    """Arguments for a run that goes on for a while after its first checkpoint."""
+    return ["data=lorenz", *quick, "uncertainty.n_resamples=300"]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(configure, lengthy, tmp_path_factory):
+    return train(configure(*lengthy), tmp_path_factory.mktemp("whole"))
+
+
+@pytest.mark.parametrize(("number", "start"), [(signal.SIGINT, forked), (signal.SIGTERM, started)])
+def test_a_stopped_run_exits_non_zero_and_resumes(
+    number, start, configure, lengthy, uninterrupted, tmp_path
+):
+    process = start(tmp_path, "train", *lengthy, "hydra.run.dir=run")
+    wait_until(lambda: list(tmp_path.glob("run/nlpca_checkpoints/[!.]*.pt")), process)
     process.send_signal(number)
-    message = process.communicate()[1]
-    assert process.returncode == 128 + number
+    status, message = outcome(process)
+    assert status == 128 + number
     # Nothing follows the advice, such as Triton's list of what was not freed at the exit.
     assert "hydra.run.dir=" in message.splitlines()[-1] and "Traceback" not in message
     assert not (tmp_path / "run/metrics.json").exists()
-    resumed, whole = (train(configure(*arguments), tmp_path / name) for name in ("run", "whole"))
-    assert resumed.metrics == whole.metrics
-    xr.testing.assert_identical(resumed.model.scores(), whole.model.scores())
+    resumed = train(configure(*lengthy), tmp_path / "run")
+    assert resumed.metrics == uninterrupted.metrics
+    xr.testing.assert_identical(resumed.model.scores(), uninterrupted.model.scores())
 
 
 @pytest.mark.parametrize("launcher", ["cores", "submitit_local"])
@@ -179,20 +196,22 @@ def test_the_slurm_launcher_is_configured(tmp_path):
     assert "SlurmLauncher" in shown.stdout and "cpus_per_task: 4" in shown.stdout
 
 
-def test_a_preempted_job_is_requeued_and_goes_on_from_its_checkpoints(configure, quick, tmp_path):
+def test_a_preempted_job_is_requeued_and_goes_on_from_its_checkpoints(configure, lengthy, tmp_path):
     # The variants leave work to do after the second signal.
-    arguments = ["data=lorenz", *quick, "uncertainty.n_resamples=300"]
-    arguments += [f"+variants.seed_{seed}.seed={seed}" for seed in (1, 2, 3)]
+    arguments = [*lengthy, *(f"+variants.seed_{seed}.seed={seed}" for seed in (1, 2, 3))]
     launch = command("train", "-m", *arguments, "hydra/launcher=submitit_local")
 
     def checkpoints():
         return list(tmp_path.glob("*/**/0/nlpca_checkpoints/[!.]*.pt"))
 
     def wait_for(count):
-        while len(checkpoints()) < count:
-            assert sweep.poll() is None
-            time.sleep(0.01)
+        wait_until(lambda: len(checkpoints()) >= count, sweep)
         return checkpoints()
+
+    def has_ended():
+        with suppress(FileNotFoundError):  # a finished run deletes it
+            assert first.stat().st_mtime_ns == written, "The batch was trained again."
+        return sweep.poll() is not None
 
     with psutil.Popen(launch, cwd=tmp_path) as sweep:
         first, *others = wait_for(1)
@@ -203,10 +222,7 @@ def test_a_preempted_job_is_requeued_and_goes_on_from_its_checkpoints(configure,
         job.send_signal(signal.SIGTERM)  # SLURM's warning
         wait_for(len(others) + 2)
         job.send_signal(signal.SIGUSR2)
-        while sweep.poll() is None:
-            with suppress(FileNotFoundError):  # a finished run deletes it
-                assert first.stat().st_mtime_ns == written, "The batch was trained again."
-            time.sleep(0.01)
+        wait_until(has_ended, sweep)
     assert sweep.returncode == 0
     folder = first.parents[1]
     log = "".join(file.read_text() for file in folder.parent.glob(".submitit/*/*_log.*"))
