@@ -8,7 +8,7 @@ import numpy as np
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
-from nlpca.tiles.matrix import TiledMatrix, Tiles, panels
+from nlpca.tiles.matrix import TiledMatrix, Tiles, compact, panels
 
 _NORMAL_EQUATIONS = 2**23  # elements of them that are held at once
 
@@ -50,7 +50,7 @@ def column_statistics(matrix: TiledMatrix) -> ColumnStatistics:
             count[columns] += block_count
             low[columns] = np.fmin(low[columns], np.fmin.reduce(block))
             high[columns] = np.fmax(high[columns], np.fmax.reduce(block))
-            occupied[rows] |= block_count.max() == len(block) or ~np.isnan(block).all(axis=1)
+            occupied[rows] |= ~np.isnan(block).all(axis=1)
         return total, count, occupied, low, high
 
     def join(*results: tuple[np.ndarray, ...]) -> list[np.ndarray]:
@@ -77,7 +77,8 @@ def group_means(
         total, count = np.zeros(shape), np.zeros(shape, count_type)
         for rows, columns, block in tiles:
             for group in np.unique(groups[rows]):
-                part_total, part_count = _column_sums(block[groups[rows] == group])
+                chosen = compact(np.flatnonzero(groups[rows] == group))
+                part_total, part_count = _column_sums(block[chosen])
                 total[group, columns] += part_total
                 count[group, columns] += part_count.astype(count_type)
         return total, count
@@ -103,7 +104,7 @@ def row_means(matrix: TiledMatrix, weights: np.ndarray) -> np.ndarray:
 
     def add_up(tiles: Tiles) -> tuple[np.ndarray, np.ndarray]:
         total, weight = np.zeros((2, n_rows))
-        for rows, columns, block in tiles:
+        for rows, columns, block in panels(tiles):
             present = ~np.isnan(block)
             total[rows] += np.einsum("rc,c->r", np.where(present, block, 0), weights[columns])
             weight[rows] += np.einsum("rc,c->r", present, weights[columns])

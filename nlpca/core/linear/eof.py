@@ -7,14 +7,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.devices import free_memory
-from nlpca.core.linear.products import (
-    Matrix,
-    as_tensor,
-    gram,
-    gram_product,
-    has_whole_rows,
-    times,
-)
+from nlpca.core.linear.products import Matrix, as_tensor, gram, gram_product, has_whole_rows, times
 from nlpca.core.linear.spectrum import leading_eigenpairs
 from nlpca.core.linear.tiled import REACH, LeadingVectors, block_width, leading_left_vectors
 from nlpca.core.signs import mode_signs
@@ -80,11 +73,11 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
         available=free_memory(device),
     )
     rows = matrix if streamed else matrix.to(device)
-    vectors, mixing, scores, squares = _leading_subspace(rows, count, by_gram, device)
+    subspace, scores, squares = _leading_subspace(rows, count, by_gram, device)
     _, singular, rotation = torch.linalg.svd(scores, full_matrices=False)
     least = _LEAST_SHARE_FLOAT32 if matrix.dtype.itemsize < 8 else _LEAST_SHARE
     rank = int((singular.square() > least * squares).sum())
-    patterns = (rotation[:rank] @ mixing.T) @ vectors.T
+    patterns = rotation[:rank] @ subspace.T
     signs = mode_signs(patterns)
     return EOFBasis(
         patterns=patterns.mul_(signs[:, None]),
@@ -96,11 +89,8 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
 
 def _leading_subspace(
     rows: Matrix, count: int, by_gram: bool, device: torch.device
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """An orthonormal (feature, count) basis, the rows' scores in it, and their sum of squares.
-
-    The basis comes as two factors, so that the long one is multiplied only once.
-    """
+) -> tuple[Tensor, Tensor, Tensor]:
+    """An orthonormal (feature, count) basis, the rows' scores in it, and their sum of squares."""
     is_wide = rows.shape[0] < rows.shape[1]
     wide: Any = rows if is_wide else rows.T
     vectors, squares, products = (
@@ -108,39 +98,32 @@ def _leading_subspace(
         if by_gram
         else leading_left_vectors(wide, count, device, judge_right=is_wide)
     )
-    identity = torch.eye(count, dtype=torch.float64, device=device)
     if products is None:
         subspace = torch.linalg.qr(times(rows.T, vectors)).Q if is_wide else vectors
         squares = subspace.new_zeros(())
-        return subspace, identity, times(rows, subspace, squares), squares
+        return subspace, times(rows, subspace, squares), squares
     if not is_wide:
-        return vectors, identity, products[0], squares
+        return vectors, products[0], squares
     # A' U has orthogonal columns but for the tolerance, so Cholesky's factor is as good as QR's.
-    factor = torch.linalg.cholesky(products[0].T @ products[0], upper=True)
-    inverse = torch.linalg.solve_triangular(factor, identity, upper=True)
-    return products[0], inverse, products[1] @ inverse, squares
+    inverse = torch.linalg.cholesky(products[0].T @ products[0], upper=True).inverse()
+    return products[0] @ inverse, products[1] @ inverse, squares
 
 
 def _from_gram_matrix(wide: Matrix, count: int, device: torch.device) -> LeadingVectors:
-    """The leading left singular vectors of a matrix that is no taller than wide."""
-    vectors, squares, in_reach = _gram_eigenvectors(wide, count, device)
-    saves_a_pass = in_reach and isinstance(wide, TiledMatrix)
-    products = gram_product(wide.T, vectors, None) if saves_a_pass else None
-    return LeadingVectors(vectors, squares, products)
+    """The leading left singular vectors of a matrix that is no taller than wide.
 
-
-def _gram_eigenvectors(
-    wide: Matrix, count: int, device: torch.device
-) -> tuple[Tensor, Tensor, bool]:
-    """Those of A A', its trace, and whether the last is within the `REACH` of its precision."""
+    Float32 serves where the last of them is within its `REACH`.
+    """
+    on_disk = isinstance(wide, TiledMatrix)
     # On a GPU, float32 products may be rounded further, to TF32.
-    on_cpu = isinstance(wide, TiledMatrix) or device.type == "cpu"
-    if wide.dtype.itemsize == 4 and on_cpu and len(wide) > 10 * count:
-        matrix = gram(wide, torch.float32).to(device)
-        if 1e-20 < matrix.trace() < 1e20:
+    on_cpu = on_disk or device.type == "cpu"
+    try_float32 = wide.dtype.itemsize == 4 and on_cpu and len(wide) > 10 * count
+    for dtype in [torch.float32, torch.float64] if try_float32 else [torch.float64]:
+        matrix = gram(wide, dtype).to(device)
+        if dtype == torch.float64 or 1e-20 < matrix.trace() < 1e20:
             values, vectors = leading_eigenpairs(matrix, count)
-            if values[-1] > REACH[torch.float32] * values[0]:
-                return vectors, matrix.trace(), True
-    matrix = gram(wide, torch.float64).to(device)
-    values, vectors = leading_eigenpairs(matrix, count)
-    return vectors, matrix.trace(), bool(values[-1] > REACH[torch.float64] * values[0])
+            if in_reach := values[-1] > REACH[dtype] * values[0]:
+                break
+    # For a matrix on disk, these products save a pass.
+    products = gram_product(wide.T, vectors, None) if on_disk and in_reach else None
+    return LeadingVectors(vectors, matrix.trace(), products)
