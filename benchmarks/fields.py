@@ -15,7 +15,8 @@ from benchmarks.harness import Measurement, measure, measure_process, report
 from nlpca.datasets.simulated import simulated_pacific
 from nlpca.models.eof import EOF
 from nlpca.preprocess.anomalies import anomalies
-from nlpca.preprocess.smoothing import running_mean, smooth_121
+from nlpca.preprocess.filters import running_mean
+from nlpca.preprocess.smoothing import smooth_121
 from nlpca.reading.field_files import open_field
 
 GRID = (720, 1440)  # a quarter degree

@@ -17,6 +17,7 @@ data:
   resample: null     # * monthly or annual
   duplicates: null   # * first or last
   stamps: null       # * start or end
+  period: null       # * as in annual or DJF
   valid_range: null  # *
   # The preparation, as in training. It is fitted to each record.
   anomalies: true
@@ -24,6 +25,9 @@ data:
   season: null
   detrend: 2
   running_mean: 1
+  low_pass: null
+  high_pass: null
+  filter_length: null
   smooth_121: false
   standardize: false
 

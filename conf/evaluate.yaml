@@ -10,16 +10,18 @@ scheduler: null    # a dask scheduler's address, as for training
 imports: []        # modules that define the run's model, if it is your own
 
 # Raw files. They are prepared as the fitted data was, with what the run learned from it.
-# Here and under regression, variable, level, stamps and valid_range are as in data/file.yaml.
+# Here and under regression, variable, level, stamps, period and valid_range are as in data/file.yaml.
 data:              # new observations to project
   path: null
   variable: null
   stamps: null
+  period: null
   valid_range: null
 forecast:          # a (member, lead) ensemble to verify against the fitted months and data.path
   path: null
   variable: null
   stamps: null
+  period: null
   valid_range: null
 hindcasts: null    # the same model's forecasts from other years, to remove its drift; may be forecast.path
 # For a run of several fields, the files that go with data and forecast, as in +fields.ssh.path=new_ssh.nc
@@ -28,7 +30,7 @@ forecast_fields: {}
 check_range: null  # false accepts files that lie far from the fitted data; by default as the model does
 
 analogues:
-  of: null         # a month ("1997-12") or an event ("1997-98"); by default the last month
+  of: null         # a date ("1997-12") or an event ("1997-98"); by default the last date
   n: 5             # how many
 event_types: 4     # clusters among the events; 0 skips them
 
@@ -37,6 +39,7 @@ regression:        # with a path or a lag, the field is regressed on the modes a
   variable: null
   level: null
   stamps: null
+  period: null
   valid_range: null
   lag: 0           # time steps by which the field follows the series
 false_discovery_rate: 0.05  # for the dots on regressions and composites

@@ -31,8 +31,8 @@ from .models.storage import load as load
 from .preprocess.anomalies import anomalies as anomalies
 from .preprocess.anomalies import climatology as climatology
 from .preprocess.drift import remove_drift as remove_drift
+from .preprocess.filters import running_mean as running_mean
 from .preprocess.preparation import Preparation as Preparation
-from .preprocess.smoothing import running_mean as running_mean
 from .preprocess.smoothing import smooth_121 as smooth_121
 from .reading.field_files import open_field as open_field
 from .reading.index_files import read_index as read_index
@@ -47,7 +47,7 @@ from .statistics.similarity import pattern_correlation as pattern_correlation
 from .statistics.similarity import pointwise_correlation as pointwise_correlation
 from .statistics.similarity import variance_partition as variance_partition
 from .statistics.verification import verify_forecast as verify_forecast
-from .times.months import match_months as match_months
+from .times.pairing import match_months as match_months
 from .training.monitor import Monitor as Monitor
 from .validation.comparison import compare as compare
 from .validation.cross_validation import cross_validate as cross_validate

@@ -9,6 +9,7 @@ level: null       # one level; or a list, for data without a map
 resample: null    # take monthly or annual means
 duplicates: null  # keep the first or last of a time that comes twice
 stamps: null      # start or end: which end of its month a date marks, if the file leaves it open
+period: null      # what yearly or quarterly values average, as in annual or DJF, if the file does not say
 valid_range: null # whether to mask all values outside the file's valid_range; by default only flags
 cell_area: null   # a file of cell areas
 url: null         # a mirror of NOAA's file
@@ -22,6 +23,9 @@ season: null      # one mean a year of these months, as in DJF or [12, 1, 2]
 detrend: false    # true or 1, 2, 3 (a polynomial's degree), or global_mean
 running_mean: 1   # time steps
 running_mean_unit: steps  # or months: data with one mean a year is then left as it is
+low_pass: null    # a Lanczos filter keeps the periods longer than so many time steps
+high_pass: null   # and shorter than so many
+filter_length: null  # its odd number of weights; by default twice the longest period, plus 1
 smooth_121: false   # weights 1-2-1 along each horizontal axis
 standardize: false  # divide each cell by its standard deviation
 
@@ -35,5 +39,6 @@ index:            # another index, in place of Nino-3.4 or the SOI from the fiel
   day_first: null # whether 01/02/1950 is 1 February
   century: null   # for years of two digits, as in 1900
   encoding: utf-8-sig  # of a text file
+  period: null    # as above
   missing: []     # further codes for missing values
   warm_when_negative: false  # as the SOI is

@@ -10,9 +10,17 @@ from xarray.coding.times import decode_cf_datetime
 
 from nlpca.conventions.names import names_axis
 from nlpca.conventions.provenance import attrs_of
-from nlpca.conventions.stamps import STAMPS
 from nlpca.errors import InputError
-from nlpca.times.calendar import is_dates, month_starts, unit_of
+from nlpca.times.calendar import (
+    DAY,
+    WRITTEN_MONTH,
+    date_keys,
+    is_dates,
+    month_starts,
+    seconds_of,
+    unit_of,
+)
+from nlpca.times.periods import PERIOD, STAMPS, period_name
 
 _CALENDARS = {"360": "360_day", "365": "365_day", "366": "366_day", "no_leap": "noleap"}
 _TIME_UNITS = re.compile(" since | as %Y", re.IGNORECASE)
@@ -21,6 +29,7 @@ _YEAR_ZERO = re.compile(r"since\s+0+-")
 _DATE_TEXT = re.compile(r"\d{4}-\d\d(-\d\d([T_ ][\d:.]+)?)?")
 # Numbers without units are read as dates only if every one of them spells a date in these years.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2300
+_DAYS_IN_A_MONTH = 27  # at the least
 
 
 def with_dates(field: xr.DataArray, source: xr.Dataset | None) -> xr.DataArray:
@@ -49,7 +58,7 @@ def _from_units(coord: xr.Variable, bounds: xr.Variable | None) -> xr.Variable:
         raise InputError("Some of the file's times are missing values. Repair its time axis.")
     calendar = str(coord.attrs.get("calendar", "standard")).lower()
     calendar = _CALENDARS.get(calendar, calendar)
-    attrs = attrs_of(coord, "standard_name", STAMPS)
+    attrs = attrs_of(coord, "standard_name", STAMPS, PERIOD)
     edges = bounds.values if bounds is not None and bounds.shape == (*coord.shape, 2) else None
     try:
         if " as %" in units:
@@ -57,10 +66,9 @@ def _from_units(coord: xr.Variable, bounds: xr.Variable | None) -> xr.Variable:
             edges = None if edges is None else _elapsed(edges, units, calendar)[0]
             units = since
         if edges is not None:
-            # Some models stamp a mean with the end of its period: January's with 1 February.
-            at_end = (numbers == edges[..., 1]) & (numbers != edges[..., 0])
-            numbers = np.where(at_end, edges.mean(axis=-1), numbers)
-            attrs[STAMPS] = "middle" if at_end.any() else "start"
+            ends = xr.Variable((*coord.dims, "end"), _dates(np.sort(edges), units, calendar))
+            numbers, found = _within_bounds(numbers, np.sort(edges), ends)
+            attrs |= found
         elif "bounds" in coord.attrs:
             attrs["bounds"] = coord.attrs["bounds"]
         return xr.Variable(coord.dims, _dates(numbers, units, calendar), attrs)
@@ -70,6 +78,37 @@ def _from_units(coord: xr.Variable, bounds: xr.Variable | None) -> xr.Variable:
             "the file with xarray.open_dataset(path, decode_times=False), and assign its dates "
             "yourself."
         ) from error
+
+
+def _within_bounds(
+    numbers: np.ndarray, edges: np.ndarray, ends: xr.Variable
+) -> tuple[np.ndarray, dict[str, str]]:
+    """Times that lie within their ascending (..., 2) bounds, and the attributes that those give.
+
+    Some models stamp a mean with the end of its period: January's with 1 February.
+    """
+    low, high = edges[..., 0], edges[..., 1]
+    days = np.diff(seconds_of(ends))[..., 0] / DAY
+    # The stamp of a month or more may be a little off, and then lie in the wrong one.
+    is_early = (days < _DAYS_IN_A_MONTH) & (low <= numbers) & (numbers < high)
+    is_kept = (days == 0) | (numbers == low) | is_early
+    at_end = ~is_kept & (numbers > (low + 3 * high) / 4)
+    attrs = {STAMPS: "middle" if at_end.any() else "start"}
+    # Weeks and pentads are dated by their start, since their dates alone must give their edges.
+    is_several_days = (days > 1.5) & (days < _DAYS_IN_A_MONTH)
+    numbers = np.where(is_several_days, low, np.where(is_kept, numbers, (low + high) / 2))
+
+    # Some files end a period on its last day, and others on the next one's first.
+    months = (date_keys(ends).reshape(-1, 2) + 4 * DAY) // WRITTEN_MONTH
+    lengths = np.diff(months)[:, 0]
+    length = int(np.median(lengths))
+    firsts = np.sort(months[lengths == length, 0])
+    every = int(np.gcd.reduce([12, *np.diff(firsts)]))
+    # A file of one month may be part of a monthly record, which needs no period.
+    is_sparse = length > 1 or (len(firsts) > 1 and every > 1)
+    if is_sparse and len(firsts) and 0 < length <= every and np.median(days) >= _DAYS_IN_A_MONTH:
+        attrs[PERIOD] = period_name(firsts[0], length, every)
+    return numbers, attrs
 
 
 def _dates(numbers: np.ndarray, units: str, calendar: str) -> np.ndarray:

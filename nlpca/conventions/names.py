@@ -7,7 +7,8 @@ import xarray as xr
 from cf_xarray.criteria import coordinate_criteria
 
 from nlpca.errors import InputError
-from nlpca.times.calendar import LEAD_UNITS, is_dates, unit_of
+from nlpca.times.calendar import is_dates, unit_of
+from nlpca.times.leads import LEAD_UNITS
 
 # Lower-case names or CF standard names by which each axis is known, the surest first.
 _NAMES = {

@@ -5,8 +5,8 @@ from typing import Any
 
 import xarray as xr
 
-LOOK_AHEAD = "look_ahead"
-"""The attribute that holds how many time steps beyond its own date a value has seen."""
+from nlpca.times.axis import LOOK_AHEAD, look_ahead
+from nlpca.times.periods import PERIOD
 
 SIGNED_PHASES = {"phases": "positive and negative"}
 """The attribute of an index other than ENSO's, and of all that is derived from its phases."""
@@ -33,20 +33,11 @@ def source_of(data: xr.DataArray) -> dict[str, str]:
     return attrs_of(data, "source")
 
 
-def look_ahead(data: object) -> int | None:
-    """How many time steps beyond its own date each value of `data` has seen.
-
-    A centred three-month mean has seen one. None if `data` does not say, as bare arrays cannot.
-    """
-    steps = getattr(data, "attrs", {}).get(LOOK_AHEAD)
-    return None if steps is None else int(steps)
-
-
 def as_index(
     values: xr.DataArray, name: str, field: xr.DataArray, *, ahead: int = 0, **attrs: str
 ) -> xr.DataArray:
     """`values` as an index of `field` that sees `ahead` time steps further than the field does."""
-    inherited = {LOOK_AHEAD: (look_ahead(field) or 0) + ahead, **source_of(field)}
+    inherited = {LOOK_AHEAD: look_ahead(field) + ahead, **source_of(field)}
     return values.rename(name).drop_attrs(deep=False).assign_attrs(attrs | inherited)
 
 
@@ -68,7 +59,7 @@ def prepared_attrs(
 
 def described(array: xr.DataArray) -> xr.DataArray:
     """The array with only the attributes that say what it is, which NetCDF can hold."""
-    kinds = dict.fromkeys(_DESCRIPTION, str) | {SPREAD: float}
+    kinds = dict.fromkeys((*_DESCRIPTION, PERIOD), str) | {SPREAD: float}
     kept = array.copy(deep=False)
     kept.attrs = {key: kinds[key](value) for key, value in array.attrs.items() if key in kinds}
     return kept

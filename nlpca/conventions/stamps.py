@@ -1,5 +1,7 @@
 """Which period a date stands for: the one that it starts, or the one that it ends."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -8,6 +10,7 @@ from nlpca.options import check_choice
 from nlpca.times.calendar import (
     DAY,
     calendar_of,
+    date_keys,
     day_of_month,
     describe_span,
     is_dates,
@@ -17,10 +20,8 @@ from nlpca.times.calendar import (
     seconds_of,
     shifted,
 )
-
-# The attribute of a time coordinate whose dates are known to lie within their periods:
-# "middle" if they were moved there from the end by the file's bounds, or else "start".
-STAMPS = "stamps"
+from nlpca.times.periods import PERIOD, STAMPS, period_name, season_months
+from nlpca.times.steps import Step
 
 _MEAN_MONTH = 365.25 / 12 * DAY
 _MODEL_CALENDARS = ("noleap", "all_leap", "360_day")
@@ -70,14 +71,54 @@ def resolve_stamps(
 
 
 def with_resolved_dates(field: xr.DataArray, dates: np.ndarray) -> xr.DataArray:
-    """The field with these dates, marked so that no part of it is taken for end-stamped."""
+    """The field with these dates, marked so that no part of it is taken for end-stamped.
+
+    Monthly dates are marked as such too, so that a few Decembers of them still are.
+    """
     time = field.coords.variables["time"]
     attrs = {STAMPS: "start"} | {key: value for key, value in time.attrs.items() if key != "bounds"}
-    if dates.dtype != time.dtype or dates.dtype.kind != "M" or (dates != time.values).any():
-        return field.assign_coords(time=(time.dims, dates, attrs))
-    field = field.copy(deep=False)  # ten times as fast as a new index
-    field.coords.variables["time"].attrs = attrs
-    return field
+    resolved = xr.Variable(time.dims, dates, attrs)
+    if PERIOD in time.encoding or _are_months(resolved):
+        resolved.encoding[PERIOD] = "monthly"
+    return field.assign_coords(time=resolved)
+
+
+def with_period(field: xr.DataArray, period: Any) -> xr.DataArray:
+    """A named field whose dates declare that its values average `period`, if that is given.
+
+    Of several seasons a year, any one may be named. A yearly date outside its season, or a year
+    number, stands for the season whose middle month lies in that year.
+    """
+    if period is None:
+        return field
+    months = [1] if period == "monthly" else season_months(period, "period")
+    if "time" not in field.coords and "year" in field.dims:
+        field = field.rename(year="time").assign_coords(
+            time=month_starts(12 * field["year"].values)
+        )
+    if "time" not in field.coords or "lead" in field.coords or not is_dates(field["time"]):
+        raise InputError("period= needs a time axis of dates or years, and no forecast leads.")
+    time = field["time"].variable.to_base_variable()
+    step = Step.of(date_keys(time).ravel(), calendar_of(time))
+    every, dated = step.months if time.size > 1 else 12, month_number(time)
+    if period == "monthly" and every == 1:
+        return field
+    if every < max(len(months), 2):
+        raise InputError(
+            f"period={period!r} says what each value averages, but the dates are {step.name}. To "
+            "average them, use resample= or season=."
+        )
+    if period != "monthly" and (outside := (dated + 1 - months[0]) % every >= len(months)).any():
+        middle = dated // 12 * 12 + months[len(months) // 2] - 1
+        if every < 12 or not outside.all():
+            raise InputError(f"Some of the dates do not fall in period={period!r}. Check both.")
+        time = xr.Variable(time.dims, month_starts(middle), time.attrs)
+    declared = {STAMPS: "start", PERIOD: period_name(months[0] - 1, len(months), every)}
+    return field.assign_coords(time=(time.dims, time.values, time.attrs | declared))
+
+
+def _are_months(time: xr.Variable) -> bool:
+    return time.size > 2 and Step.of(date_keys(time).ravel(), calendar_of(time)).months == 1
 
 
 def _refuse_february_to_january(times: list[xr.Variable]) -> None:

@@ -73,8 +73,7 @@ def declares_anomaly(attrs: Attrs) -> bool:
     if "temperature: on_scale" in (metadata := str(attrs.get("units_metadata", ""))):
         return False
     names = f"{attrs.get('standard_name', '')} {attrs.get('long_name', '')}".lower()
-    # Version 0.1.0 marked its anomalies with `climatology_rms`.
-    return "temperature: difference" in metadata or "anomal" in names or "climatology_rms" in attrs
+    return "temperature: difference" in metadata or "anomal" in names
 
 
 def conversion(source: Attrs, target: Attrs) -> tuple[float, float]:

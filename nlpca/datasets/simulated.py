@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.stamps import STAMPS
 from nlpca.errors import InputError
 from nlpca.times.calendar import month_starts
+from nlpca.times.periods import PERIOD, STAMPS
 
 _LAT = np.arange(-30.0, 31.0, 2.0)
 _LON = np.arange(120.0, 301.0, 2.0)
@@ -111,7 +111,7 @@ def simulated_index(*, seed: int = 0, years: int | tuple[int, int] = _YEARS) -> 
     skewed = locked + 0.3 * _bend(locked)
     return xr.DataArray(
         skewed,
-        coords={"time": ("time", month_starts(months), {STAMPS: "start"})},
+        coords={"time": ("time", month_starts(months), {STAMPS: "start"}, {PERIOD: "monthly"})},
         dims="time",
         name="index",
         attrs={"long_name": "true ENSO index", "source": "simulated"},

@@ -17,7 +17,7 @@ from nlpca.options import check_share
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.trends import Detrend
-from nlpca.statistics.year_blocks import jackknife, year_blocks
+from nlpca.times.blocks import jackknife
 
 _NAME = "ENSO's asymmetry"
 _LAT, _LON = (-20, 20), (140, 280)
@@ -85,7 +85,7 @@ def asymmetry(
         field = regrid(field, _blank(np.arange(-89.0, 90, 2), np.arange(1.0, 360, 2), lat, lon))
     prepared = Preparation(detrend=detrend).fit_transform(field.compute())
     layout, rows, samples = Layout.fit(prepared)
-    blocks = year_blocks(samples)
+    blocks = samples.year_blocks()
     pcs, box_sums = _leading_pcs(np.asarray(rows), layout)
     alpha, first, second = _fit(pcs, box_sums)
     refits = [_fit(pcs[blocks != block], box_sums)[0] for block in range(blocks.max() + 1)]

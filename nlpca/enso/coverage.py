@@ -11,7 +11,9 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import east_of, named
 from nlpca.grids.cells import describe_grid
 from nlpca.grids.regions import eastwards, select_region
-from nlpca.times.calendar import is_dates, month_number
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import is_dates
+from nlpca.times.pairing import dated_axis
 
 _WIDEST_MARGIN = 5.0  # degrees between a box's edge and the nearest cell, however coarse the grid
 _EARTH_RADIUS_KM = 6371.0
@@ -97,9 +99,23 @@ def _spans(positions: np.ndarray, inside: np.ndarray, edges: tuple[float, float]
 
 def require_monthly(series: xr.DataArray, name: str) -> None:
     """Raise unless there are at least two years of monthly values."""
-    months = np.sort(month_number(series.time))
-    if months.size < 24 or np.diff(months).min() != 1:
+    TimeAxis.of(series).require_monthly(name, IndexUnavailableError)
+    if series["time"].size < 24:
         raise IndexUnavailableError(
-            f"{name} needs at least two years with one value a month. Average daily data with "
-            "`.resample(time='MS').mean()`, or read a published index with `read_index`."
+            f"{name} needs at least two years. Or read a published index with `read_index`."
         )
+
+
+def by_calendar_year(series: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """Float values (month, ...) for every month of the years covered, and each time's row.
+
+    Absent months are NaN, so that nothing computed along the rows can bridge them.
+    """
+    axis = dated_axis(series)
+    axis.require_monthly("Finding runs of months")
+    months = axis.steps
+    rows = months - months.min() // 12 * 12
+    values = series.transpose("time", ...).values
+    table = np.full((rows.max() // 12 * 12 + 12, *values.shape[1:]), np.nan)
+    table[rows] = values
+    return table, rows

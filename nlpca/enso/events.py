@@ -6,10 +6,12 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import LOOK_AHEAD, look_ahead, phases_of, source_of
+from nlpca.conventions.provenance import phases_of, source_of
+from nlpca.enso.coverage import by_calendar_year
 from nlpca.errors import InputError
 from nlpca.options import check_count, check_number
-from nlpca.times.months import by_calendar_year
+from nlpca.times.axis import LOOK_AHEAD, look_ahead
+from nlpca.times.calendar import years_name
 
 _LONGEST_LAG = 1200  # months
 
@@ -86,7 +88,7 @@ def known_phase(
     >>> index.attrs["look_ahead"], nlpca.known_phase(index).attrs["look_ahead"]
     (1, 0)
     """
-    wait = max(look_ahead(index) or 0, 1) if lag is None else lag
+    wait = max(look_ahead(index), 1) if lag is None else lag
     check_count("lag", wait, least=0, most=_LONGEST_LAG)
     check_count("min_months", min_months)
 
@@ -139,7 +141,7 @@ def enso_events(index: xr.DataArray, *, threshold: float = 0.5, min_months: int 
     position = np.zeros(values.size, dtype=int)
     position[rows] = np.arange(rows.size)
     times, years = index.time.values, index.time.dt.year.values
-    names = map(_name, years[position[start]], years[position[stop - 1]])
+    names = map(years_name, years[position[start]], years[position[stop - 1]])
     columns = {
         "name": np.array(list(names), dtype=str),
         "phase": state[start].astype(int),
@@ -172,8 +174,7 @@ def _along_months(
     if phases := phases_of(index):
         long_name = long_name.replace("ENSO", str(index.attrs.get("long_name", "index")))
     labelled.attrs, labelled.encoding = {"long_name": long_name, **source_of(index), **phases}, {}
-    if (seen := look_ahead(index)) is not None:
-        labelled.attrs[LOOK_AHEAD] = max(seen + ahead, 0)
+    labelled.attrs[LOOK_AHEAD] = max(look_ahead(index) + ahead, 0)
     return labelled
 
 
@@ -198,9 +199,3 @@ def _runs(state: np.ndarray) -> Iterator[tuple[int, int, bool]]:
     for start, stop in pairwise(np.flatnonzero(padded[1:] != padded[:-1]).tolist()):
         if abs(padded[start + 1]) == 1:
             yield start, stop, not np.isnan(padded[start] + padded[stop + 1])
-
-
-def _name(first: int, last: int) -> str:
-    if first == last:
-        return str(first)
-    return f"{first}-{last % 100:02d}" if first // 100 == last // 100 else f"{first}-{last}"

@@ -7,11 +7,10 @@ import xarray as xr
 
 from nlpca.conventions.provenance import as_index
 from nlpca.enso.boxes import NINO_BOXES, Edges, box_anomaly, box_index, in_celsius
-from nlpca.enso.coverage import dated_map, require_monthly
+from nlpca.enso.coverage import by_calendar_year, dated_map, require_monthly
 from nlpca.options import check_choice
-from nlpca.preprocess.smoothing import running_mean
+from nlpca.preprocess.filters import running_mean
 from nlpca.times.calendar import month_number
-from nlpca.times.months import by_calendar_year
 
 _log = logging.getLogger(__name__)
 

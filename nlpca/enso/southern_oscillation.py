@@ -14,8 +14,8 @@ from nlpca.enso.coverage import (
 from nlpca.grids.axes import as_field
 from nlpca.grids.cells import describe_grid
 from nlpca.preprocess.anomalies import anomalies
-from nlpca.preprocess.smoothing import running_mean
-from nlpca.times.calendar import time_steps
+from nlpca.preprocess.filters import running_mean
+from nlpca.times.axis import TimeAxis
 
 _STATIONS = {"Tahiti": (-17, 211), "Darwin": (-12, 131)}
 _YEARS_FOR_A_MEAN = 10  # the mean of ten is within a third of a standard deviation of the true one
@@ -52,7 +52,7 @@ def soi(slp: xr.DataArray) -> xr.DataArray:
     ((120,), 'hPa')
     """
     slp = dated_map(slp, "The SOI", "pressure")
-    is_seasonal = time_steps(slp.time)[1] == 1
+    is_seasonal = TimeAxis.of(slp).steps_per_year == 1
     if not is_seasonal:
         require_monthly(slp, "The SOI")
     tahiti, tahiti_cell = _station_series(slp, "Tahiti")

@@ -16,19 +16,20 @@ from nlpca.conventions.positions import (
     with_stacked_areas,
     with_true_positions,
 )
-from nlpca.conventions.stamps import with_resolved_stamps
+from nlpca.conventions.stamps import with_period, with_resolved_stamps
 from nlpca.errors import InputError
 from nlpca.tiles.chunks import load_or_chunk
 from nlpca.tiles.matrix import compact
+from nlpca.times.periods import Season
 
 SAMPLE_DIMS = ("time", "member", "lead")
 
 
-def as_field(data: Any, *, stamps: str | None = None) -> xr.DataArray:
+def as_field(data: Any, *, stamps: str | None = None, period: Season | None = None) -> xr.DataArray:
     """Put your own DataArray in the form that `open_field` gives, and that every result has.
 
     Every function does this to its input, so call it yourself only to see the result or to pass
-    `stamps`. On a field that it or `open_field` returned it reads no values and copies nothing.
+    `stamps` or `period`. On a field that it or `open_field` returned it reads and copies nothing.
 
     Parameters
     ----------
@@ -37,6 +38,10 @@ def as_field(data: Any, *, stamps: str | None = None) -> xr.DataArray:
     stamps : {"start", "end"}, optional
         Whether a date starts or ends the period that its map describes. CESM, for one, stamps
         January's mean with 1 February. You are asked for this where the dates leave it open.
+    period : str or sequence of int, optional
+        The months that each yearly or quarterly value averages: "annual", a season such as "DJF"
+        or (12, 1, 2), or "monthly" for single months. Of quarters, name any one. You are asked
+        for this when such data meets another time axis. A `year` axis becomes one of dates.
 
     Returns
     -------
@@ -51,7 +56,8 @@ def as_field(data: Any, *, stamps: str | None = None) -> xr.DataArray:
     >>> nlpca.as_field(sst.transpose("longitude", "latitude", "time")).dims
     ('time', 'lat', 'lon')
     """
-    return standardised(load_or_chunk(with_resolved_stamps(named(data), stamps)))
+    field = with_period(with_resolved_stamps(named(data), stamps), period)
+    return standardised(load_or_chunk(field))
 
 
 def standardised(field: xr.DataArray) -> xr.DataArray:

@@ -8,7 +8,9 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.axes import SAMPLE_DIMS, as_field, map_dims, named, picked
-from nlpca.times.calendar import is_dates, month_starts, require_distinct, valid_time
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import is_dates, month_starts
+from nlpca.times.leads import valid_time
 
 
 def samples_first(data: Any, dim: Hashable = "time") -> tuple[xr.DataArray, int]:
@@ -57,7 +59,7 @@ def map_dates(field: xr.DataArray, n_leading: int) -> xr.DataArray:
         is_forecast = "lead" in field.coords or "lead" in field.dims
         dates = (valid_time(field) if is_forecast else field["time"]).variable.to_base_variable()
         if "time" in field.dims:
-            require_distinct(field["time"])
+            TimeAxis.of(field["time"].reset_coords(drop=True)).require_distinct()
     else:
         raise InputError(
             f"The data has no dates (its axes are {list(field.dims)}), and anomalies, trends and "
@@ -65,7 +67,7 @@ def map_dates(field: xr.DataArray, n_leading: int) -> xr.DataArray:
             "with anomalies=False."
         )
     spread = dates.set_dims({dim: field.sizes[dim] for dim in field.dims[:n_leading]})
-    return xr.DataArray(spread.values.ravel(), dims="row", name="time")
+    return xr.DataArray(spread.values.ravel(), dims="time", name="time")
 
 
 def as_maps(
@@ -93,3 +95,25 @@ def labelled_like(
     ]
     coords = array.coords.to_dataset().drop_vars(others).compute().copy(deep=True).coords
     return xr.DataArray(values.reshape([array.sizes[dim] for dim in dims]), coords, dims)
+
+
+def along_valid_time(field: xr.DataArray, n_leading: int) -> xr.DataArray:
+    """The field with the dates for which it is valid as its first axis, `time`."""
+    if "time" in field.dims and "lead" not in field.coords and is_dates(field["time"]):
+        return field
+    running = [dim for dim in ("time", "lead") if field.sizes.get(dim, 1) > 1]
+    if len(running) > 1:
+        raise InputError(
+            "Forecasts from several starts reach a season at different leads. Pass one start at a "
+            "time, as in forecast.isel(time=0)."
+        )
+    dim = running[0] if running else "time"
+    leading = field.dims[:n_leading]
+    dates = map_dates(field, n_leading).values.reshape(field.shape[:n_leading])
+    dates = np.atleast_1d(dates[tuple(slice(None) if d == dim else 0 for d in leading)])
+    field = field.squeeze([d for d in ("time", "lead") if d in leading and d != dim])
+    field = field.drop_vars(["time", "lead", "valid_time"], errors="ignore")
+    field = field.rename({dim: "time"}) if dim == "lead" else field
+    if "time" not in field.dims:
+        field = field.expand_dims("time")
+    return field.assign_coords(time=dates).transpose("time", ...)

@@ -15,7 +15,7 @@ from nlpca.grids.cells import describe_grid, flat_areas
 from nlpca.tiles.chunks import load_or_chunk
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import row_means
-from nlpca.times.calendar import in_period
+from nlpca.times.axis import TimeAxis
 
 Span = Sequence[Any] | None
 
@@ -116,7 +116,9 @@ def _inside(field: xr.DataArray, lat: Span, lon: Span, time: Span) -> dict[Hasha
     if time is not None:
         if "time" not in field.dims:
             raise InputError(f"time={time} needs a time axis; the axes are {list(field.dims)}.")
-        inside["time"] = np.flatnonzero(in_period(field["time"], time))
+        inside["time"] = np.flatnonzero(
+            TimeAxis.of(field["time"].reset_coords(drop=True)).within(time)
+        )
     return inside
 
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import LOOK_AHEAD, look_ahead
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.preprocess import several
-from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.several import Maps, Prepare, by_field, each_field
-from nlpca.times.calendar import is_dates, month_number, month_starts, time_steps
-from nlpca.times.months import distinct_months
+from nlpca.preprocess.several import Maps, by_field
+from nlpca.times.averaging import resampled
+from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
+from nlpca.times.calendar import is_dates, month_number, month_starts
+from nlpca.times.pairing import dated_axis
 
 
 def monthly_fields(data: Any) -> Maps:
@@ -24,23 +24,10 @@ def monthly_fields(data: Any) -> Maps:
             raise InputError("A forecast needs a series of dated maps, as open_field gives.")
         if axes := sorted({"member", "lead"} & set(field.dims)):
             raise InputError(f"A forecast needs one record, without the axes {axes}. Select one.")
-        if (per_year := time_steps(field["time"])[1]) != 12:
-            raise InputError(
-                f"A forecast needs monthly data, not {per_year} time step(s) a year. Average "
-                "shorter steps with open_field(..., resample='monthly')."
-            )
+        TimeAxis.of(field).require_monthly("A forecast")
         return field
 
     return by_field(checked, several.as_fields(data) or data)
-
-
-def months_ahead(fields: Maps, prepare: Prepare) -> int:
-    """How many months beyond its date a prepared map has seen, through running means."""
-
-    def ahead(field: xr.DataArray, own: Preparation | None) -> int:
-        return (look_ahead(field) or 0) + (own.look_ahead if own else 0)
-
-    return max(each_field(by_field(ahead, fields, prepare)))
 
 
 def dated(scores: xr.DataArray, ahead: int) -> xr.DataArray:
@@ -48,26 +35,30 @@ def dated(scores: xr.DataArray, ahead: int) -> xr.DataArray:
     scores = scores.reset_coords(drop=True)
     if not ahead:
         return scores
-    return scores.assign_coords(time=month_starts(month_number(scores["time"]) + ahead))
+    later = month_starts(month_number(scores["time"]) + ahead)
+    return scores.assign_coords(time=later).assign_attrs({LOOK_AHEAD: 0})
 
 
 def checked_series(series: xr.DataArray) -> xr.DataArray:
-    """A target as floats in order of time, with only the attributes that a forecast needs."""
-    distinct_months(series)
+    """A target as monthly floats in order, with only the attributes that a forecast needs."""
+    axis = dated_axis(series)
     if series.ndim != 1 or series.dtype.kind not in "fiu" or np.isinf(series).any():
         raise InputError(
             f"target must be one series of finite numbers along `time`, not {series.dtype} values "
             f"along {list(series.dims)}. For a field's mean, give its box instead."
         )
+    if axis.is_submonthly:
+        series = resampled(series, "monthly")
+    TimeAxis.of(series).require_monthly("A forecast's target")
     told = {"long_name": series.name or "the index"} | series.attrs
     attrs = {key: str(told[key]) for key in ("long_name", "units", "phases") if key in told}
-    series, ahead = series.reset_coords(drop=True).sortby("time"), look_ahead(series) or 0
+    series, ahead = series.reset_coords(drop=True).sortby("time"), look_ahead(series)
     return series.astype(float).drop_attrs(deep=False).assign_attrs(attrs | {LOOK_AHEAD: ahead})
 
 
 def seen_within(series: xr.DataArray, months: np.ndarray) -> xr.DataArray:
     """The values of `series` that have seen nothing outside `months`."""
-    own, ahead = month_number(series["time"]), look_ahead(series) or 0
+    own, ahead = month_number(series["time"]), look_ahead(series)
     inside = np.isin(own[:, None] + np.arange(-ahead, ahead + 1), months).all(1)
     return series[inside & np.isfinite(series.values)]
 

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import look_ahead
 from nlpca.core.forecasting.ridge import RidgeFit, Starts, seasonal_spread, tuned_ridge
 from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
 from nlpca.models.forecast_inputs import at_months
 from nlpca.preprocess.trends import fit_trend, trend_terms
-from nlpca.times.blocks import N_BLOCKS, blocked_folds
+from nlpca.times.axis import look_ahead
+from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_number, month_starts
 
 _LONGEST_BLOCK = 120  # starts; a block's errors cost the cube of its length
@@ -48,8 +48,8 @@ class ScoreRegression:
         self._scale = float(np.sqrt(scores.values.var(0).sum()))
         starts, _ = self._starts(scores)
         # Neither the window nor the targets of a training start reach a held-out block's months.
-        reach = int(self.leads[-1]) + (look_ahead(target) or 0)
-        gap = (reach, reach + self.lags[-1] + 2 * months_ahead)
+        reach = int(self.leads[-1]) + look_ahead(target)
+        gap = (reach, fold_gap(reach, look_ahead=months_ahead, look_back=self.lags[-1]))
         valid = starts.months[:, None] + self.leads
         known = np.flatnonzero(np.isin(valid, month_number(target["time"])).all(1))
         if len(known) < (needed := sum(gap) + _SPARE_STARTS):

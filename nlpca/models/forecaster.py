@@ -26,9 +26,10 @@ from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.several import Maps, Prepare
+from nlpca.statistics.episodes import complete_scores
 from nlpca.statistics.skill import normal_forecast
+from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.calendar import describe_span, month_number
-from nlpca.times.months import monthly_scores
 
 _LONGEST_LEAD = 1200
 _LEAST_RIDGE = 1e-6
@@ -49,8 +50,8 @@ class Forecaster(Stored):
         Months after the last month seen.
     target : str, (south, north, west, east) or xarray.DataArray, optional
         Nino-3.4 by default. A name or a box as for `box_index` is the field's mean anomaly against
-        the climatology of `prepare`, or the field's plain mean if it has none. A monthly series is
-        taken as it is, and only in the months of the fitted fields.
+        the climatology of `prepare`, or the field's plain mean if it has none. A series is taken as
+        it is, or as monthly means if it is finer, and only in the months of the fitted fields.
     minus : str or (south, north, west, east), optional
         A second box, whose mean anomaly is subtracted.
     target_field : str, optional
@@ -171,7 +172,7 @@ class Forecaster(Stored):
         self._forget_fit()
         fields = inputs.monthly_fields(data)
         self.embedding_ = replace(self.embedding, prepare=self.prepare).fit(fields)
-        self.months_ahead_ = inputs.months_ahead(fields, self.prepare)
+        self.months_ahead_ = look_ahead(self.embedding_.scores())
         scores = inputs.dated(self.embedding_.scores(), self.months_ahead_)
         fitted = self.embedding_.preprocessor_
         self.definition_ = self._make_target().fit(fields, fitted)
@@ -238,7 +239,7 @@ class Forecaster(Stored):
             return inputs.dated(self.embedding_.scores(), self.months_ahead_)
         fields = self._fitted_fields(data)
         scores = self.embedding_.transform(fields)
-        return inputs.dated(scores, inputs.months_ahead(fields, self.preparation_))
+        return inputs.dated(scores, look_ahead(scores))
 
     def predict_from_scores(self, scores: xr.DataArray) -> xr.Dataset:
         """Forecast from scores instead of fields.
@@ -265,7 +266,8 @@ class Forecaster(Stored):
         '1969-12'
         """
         self._require_fit()
-        scores = monthly_scores(scores)
+        scores = complete_scores(scores)
+        TimeAxis.of(scores).require_monthly("A forecast")
         if scores.sizes["mode"] != self.embedding_.estimator_.scores_.shape[1]:
             raise InputError("Give all the modes, as this forecaster's scores(data) does.")
         result = normal_forecast(*self.regression_.predict(scores), -self.threshold, self.threshold)

@@ -14,6 +14,8 @@ from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.groups import Groups, nest, unnest
 from nlpca.preprocess.several import ONLY
+from nlpca.times.axis import LOOK_AHEAD, look_ahead
+from nlpca.times.periods import PERIOD, period_name, season_months
 
 FORMAT_VERSION = 3
 
@@ -40,6 +42,21 @@ def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
     for prefix in ("", "embedding/"):
         if f"{prefix}scores" in groups:
             _gather_preprocessor(groups, prefix)
+            _declare_times(unnest(f"{prefix}preprocessor", groups))
+    for name, group in groups.items():
+        if name.endswith("preparation/fitted"):
+            del group.attrs["steps_per_year"]
+
+
+def _declare_times(groups: Groups) -> None:
+    """The samples did not say which season they average, nor how far a running mean had seen."""
+    saved = [group for name, group in groups.items() if name.endswith("/preparation")]
+    for options in (json.loads(group.attrs["options"])["options"] for group in saved):
+        for samples in (group for name, group in groups.items() if name.endswith("samples")):
+            samples.attrs[LOOK_AHEAD] = max(look_ahead(samples), options["running_mean"] // 2)
+            if options["season"] is not None:
+                months = season_months(options["season"])
+                samples["time"].attrs[PERIOD] = period_name(months[0] - 1, len(months))
 
 
 def _gather_preprocessor(groups: Groups, prefix: str) -> None:
@@ -71,6 +88,11 @@ def _from_format_1(model: dict[str, Any], groups: Groups, prefix: str = "") -> N
         _from_format_1(model["options"]["embedding"], groups, "embedding/")
         # The classifier always saw every mode.
         groups["chosen"]["dimension"] = groups["embedding/scores"].sizes["mode"]
+    if (layout := groups.get(f"{prefix}layout")) is not None:
+        field = json.loads(layout.attrs["field"])
+        if field["attrs"].pop("climatology_rms", None) is not None:  # its mark of anomalies
+            field["attrs"]["units_metadata"] = "temperature: difference"
+        layout.attrs["field"] = json.dumps(field)
     if model["class"] == "NLPCA":
         names = ("summary", "significance", "widths")
         for number in groups[f"{prefix}fit/tables/summary"]["mode"].values:

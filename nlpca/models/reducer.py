@@ -19,13 +19,15 @@ from nlpca.grids.maps import in_order_of
 from nlpca.groups import Groups, nest, unnest
 from nlpca.models.arguments import as_scores, sample_dim
 from nlpca.models.storage import Stored
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess import several
 from nlpca.preprocess.layout import Matrix, Samples
 from nlpca.preprocess.preprocessor import Data, FieldData, Preprocessor, without_tensor
 from nlpca.preprocess.rows import in_batches, squared_lengths
 from nlpca.preprocess.several import Maps, Prepare
-from nlpca.times.months import match_months
+from nlpca.times.axis import LOOK_AHEAD, TimeAxis
+from nlpca.times.pairing import paired
 
 _PREPROCESSING = ("prepare", "lags", "n_lag_pcs", "area_weights", "min_coverage", "device")
 
@@ -352,7 +354,7 @@ class Reducer(Stored):
         Parameters
         ----------
         index : xarray.DataArray
-            A monthly series, or another model's scores of the same samples.
+            A series, or another model's scores. It is matched by date, as in `regress`.
         modes : sequence of int, optional
             The modes whose signs may change, by default all.
 
@@ -373,8 +375,9 @@ class Reducer(Stored):
             raise InputError(f"The estimator of {type(self).__name__} has no method flip_signs.")
         if "mode" in index.dims:
             index = index.reindex(mode=scores["mode"])
-        else:
-            index = match_months(index, scores.coords.get("time", scores[scores.dims[0]]))
+        if "mode" not in index.dims or TimeAxis.of(scores).is_dated:
+            with gaps_unreported():
+                scores, index = paired(scores, index, scores.dims[0])
         covariance = xr.cov(scores, index, scores.dims[:-1])
         turned = (covariance < 0) & scores["mode"].isin(modes or scores["mode"])
         self.estimator_.flip_signs(torch.from_numpy(1.0 - 2 * turned.values))
@@ -603,7 +606,8 @@ class Reducer(Stored):
     def _label(self, scores: Tensor, samples: Samples) -> xr.DataArray:
         modes = np.arange(1, scores.shape[1] + 1)
         labelled = samples.label(scores.cpu().double().numpy(), mode=modes)
-        return labelled.rename("scores").assign_attrs(self.provenance)
+        seen = {LOOK_AHEAD: samples.look_ahead} if samples.look_ahead else {}
+        return labelled.rename("scores").assign_attrs(self.provenance | seen)
 
     def _result(self, name: str, values: Tensor | np.ndarray, *dims: str) -> xr.DataArray:
         """A labelled copy of `values`, with its modes numbered from 1."""

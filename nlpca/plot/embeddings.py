@@ -15,9 +15,12 @@ from nlpca.plot.canvas import GREEN, GREY, PHASES, PINK, Where
 from nlpca.plot.manifolds import name_axes
 from nlpca.plot.style import Color, Letters, Style, plain, size_ticks
 from nlpca.plot.time_series import sample_dim, unbridged
+from nlpca.statistics.episodes import complete_scores
 from nlpca.statistics.verification import as_forecast, observed_at
-from nlpca.times.calendar import is_dates, month_number, time_steps, valid_time
-from nlpca.times.months import match_months, month_name, monthly_scores
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import month_name, month_number
+from nlpca.times.leads import valid_time
+from nlpca.times.pairing import labels_at, values_at
 
 _MOST_NAMES, _MOST_ROW_NAMES = 12, 50  # beside points, and along a heat map
 _DOTS: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0}
@@ -41,7 +44,7 @@ def embedding(
     scores : xarray.DataArray, or a dict of them by method
         (time, mode). Each method gets a row. Two modes give the 2-D view alone.
     phase : xarray.DataArray, optional
-        The result of `enso_phase`, which is matched by month and colours the points.
+        The result of `enso_phase`, which is matched by date and colours the points.
     events : xarray.Dataset, optional
         The result of `enso_events`. Up to 12 of the strongest are named at their peaks.
     strong : float, default 1.5
@@ -110,7 +113,7 @@ def trajectory(
     scores : xarray.DataArray
         (time, mode), with at least two modes.
     phase : xarray.DataArray, optional
-        The result of `enso_phase`, which is matched by month and colours the points.
+        The result of `enso_phase`, which is matched by date and colours the points.
     last : int, default 31
         How many of the latest samples the path joins. It breaks where times are missing.
     color, label : optional
@@ -184,7 +187,7 @@ def forecast_members(
     'Forecast for 1954-07 to 1954-12'
     """
     style = Style(color, label)
-    forecast, history = as_forecast(forecast_scores), monthly_scores(observed_scores)
+    forecast, history = as_forecast(forecast_scores), complete_scores(observed_scores)
     if "time" in forecast.dims:
         forecast = forecast.isel(time=int(np.argmax(forecast["time"].values)))
     forecast = forecast.sortby("lead")
@@ -268,10 +271,9 @@ def as_path(
     if len(_leading(scores)) > scores.sizes[dim := sample_dim(scores)]:
         raise InputError(f"A path is one series, but the scores have {scores.dims}. Select one.")
     scores = scores.sortby(dim).dropna(dim)
-    steps, per_year = time_steps(scores[dim])
-    length = 7 if (per_year or 0) <= 12 else 10
-    names = [str(x)[:length] if is_dates(scores[dim]) else str(x) for x in scores[dim].values]
-    return _leading(scores)[:, :2], _phases(scores, phase), np.array(names), steps
+    axis = TimeAxis.of(scores, dim)
+    names = axis.labels() if axis.is_dated else scores[dim].values.astype(str)
+    return _leading(scores)[:, :2], _phases(scores, phase), names, axis.steps
 
 
 def _by_phase(
@@ -302,8 +304,8 @@ def _phases(scores: xr.DataArray, phase: xr.DataArray | None) -> np.ndarray:
     if phase is None:
         return np.full(frame.size, np.nan)
     if "time" not in frame.dims:
-        raise InputError("Phases are matched by month, but the scores have no `time` axis.")
-    matched = match_months(phase, frame["time"])
+        raise InputError("Phases are matched by date, but the scores have no `time` axis.")
+    matched = labels_at(phase, TimeAxis.of(frame, "time"))
     values = matched.values.astype(float)
     if not np.isin(values[~np.isnan(values)], list(PHASES)).all() or matched.size > frame.size:
         raise InputError("`phase` must be one series of +1, 0 and -1, as enso_phase(index) gives.")
@@ -315,9 +317,11 @@ def _strong_events(
 ) -> tuple[list[str], np.ndarray]:
     """Names, and the scores at their peaks, strongest first."""
     canvas.require(events, ["name", "peak", "peak_time"], "enso_events(index)")
-    scores, size = monthly_scores(scores), abs(events["peak"].values)
-    row_of = {month: row for row, month in enumerate(month_number(scores["time"]))}
-    peaks = month_number(events["peak_time"]) if len(size) else np.empty(0)
-    chosen = [n for n in np.argsort(-size) if size[n] >= strong and peaks[n] in row_of]
-    chosen = chosen[:_MOST_NAMES]
-    return events["name"].values[chosen].tolist(), scores.values[[row_of[peaks[n]] for n in chosen]]
+    scores, size = complete_scores(scores), abs(events["peak"].values)
+    events = events.isel(event=[n for n in np.argsort(-size) if size[n] >= strong])
+    if not events.sizes["event"]:
+        return [], scores.values[:0]
+    peaks = TimeAxis.of_months(month_number(events["peak_time"]))
+    points = values_at(scores, peaks, may_miss=True).values
+    shown = np.flatnonzero(np.isfinite(points[:, 0]))[:_MOST_NAMES]
+    return events["name"].values[shown].tolist(), points[shown]

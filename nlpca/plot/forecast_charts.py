@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, Where, require
 from nlpca.plot.style import Color, Letters, Style, plain
-from nlpca.times.calendar import month_number
-from nlpca.times.months import month_name
+from nlpca.times.calendar import month_name, month_number
 
 _MONTHS_SHOWN = 18  # before a forecast's start
 _LEAST_IN_BIN = 20  # fewer forecasts give too rough a frequency

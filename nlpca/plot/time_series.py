@@ -10,8 +10,9 @@ from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREY, RED, Where
 from nlpca.plot.style import Color, Letters, Style, plain
-from nlpca.times.calendar import day_of_year, is_dates, month_number, time_steps
-from nlpca.times.months import match_months
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import day_of_year, is_dates, month_number
+from nlpca.times.pairing import match_months
 
 _MOST_MODES = 6
 _WEAK = 0.3  # an index with a lesser correlation is drawn faintly, or it would hide the scores
@@ -65,7 +66,7 @@ def series(
         )
     dim = sample_dim(scores)
     matched = None if index is None else _one_series(index, scores[dim])
-    steps = time_steps(scores[dim])[0]
+    steps = TimeAxis.of(scores, dim).steps
     x = unbridged(_positions(scores[dim]), steps)
     axes = canvas.panels(ax, scores.sizes["mode"], scores, index, columns=1, height=2.3)
     titles = canvas.mode_names(scores, "Mode")
@@ -122,7 +123,7 @@ def _scaled_like(index: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, flo
     a, b = repeated[both], values[both]
     if a.size < 3 or not a.std() * b.std():
         raise InputError(
-            "The index and the scores need three or more shared months in which both vary. "
+            "The index and the scores need three or more shared times in which both vary. "
             "Leave the index out, or use one that overlaps more."
         )
     r = float(np.corrcoef(a, b)[0, 1])

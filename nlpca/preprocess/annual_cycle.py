@@ -9,15 +9,19 @@ import xarray as xr
 from nlpca.conventions.provenance import SPREAD
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, picked
-from nlpca.grids.maps import as_maps, is_by_year
+from nlpca.grids.maps import as_maps
 from nlpca.grids.regions import Span
 from nlpca.memory import require_memory
-from nlpca.preprocess.gaps import warn_of_gap
+from nlpca.notices import warn_of_gap
 from nlpca.preprocess.matching import sampled_spread
 from nlpca.tiles.chunks import map_tiles
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import group_means, least_squares, mean_map
-from nlpca.times.calendar import day_of_year, describe_span, in_period, month_number, time_steps
+from nlpca.times.axis import TimeAxis, is_submonthly
+from nlpca.times.cadence import Cadence
+from nlpca.times.calendar import calendar_of, date_keys, day_of_year, describe_span, month_number
+from nlpca.times.periods import PERIOD
+from nlpca.times.steps import Step
 
 _HARMONICS = 4
 _CYCLE_DIMS = ("month", "dayofyear", "hour")
@@ -33,7 +37,7 @@ def fit_cycle(
     if two_years_needed:
         _require_two_years(dates, used)
     matrix = TiledMatrix.of(field.data, n_leading).select(rows=used)
-    if (per_year := time_steps(dates)[1] or 12) <= 12:
+    if (per_year := _steps_per_year(dates)) <= 12:
         months, groups = np.unique(month_number(dates)[used] % 12 + 1, return_inverse=True)
         means, labels = group_means(matrix, groups, len(months)), {"month": months}
     else:
@@ -42,6 +46,8 @@ def fit_cycle(
     spread = sampled_spread(matrix, mean_map(means.reshape(-1, matrix.shape[1])))
     normals.name = field.name
     normals.attrs = {**field.attrs, "base": describe_span(dates.values[used]), SPREAD: spread}
+    if per_year < 12 and (period := TimeAxis.of(field).period):
+        normals.attrs[PERIOD] = period
     return normals
 
 
@@ -66,6 +72,25 @@ def as_climatology(normals: Any) -> xr.DataArray:
     return normals.transpose(*dims, ...).astype(float).compute()
 
 
+def cadence_of(normals: xr.DataArray) -> Cadence:
+    """What the data that a climatology suits must average, as far as it says."""
+    is_monthly = "month" in normals.dims and (np.diff(normals["month"]) == 1).any()
+    return Cadence(period=normals.attrs.get(PERIOD, "monthly" if is_monthly else ""))
+
+
+def cycle_terms(dates: xr.DataArray) -> np.ndarray:
+    """(date, term): the shapes that an annual cycle is made of, apart from the constant."""
+    if not is_submonthly(dates):
+        return _indicators(month_number(dates) % 12)
+    hours = _hour_of_day(dates) * (_steps_per_year(dates) > 366)
+    return np.column_stack([_harmonics(day_of_year(dates))[:, 1:], _indicators(hours)])
+
+
+def cycle_at(normals: xr.DataArray, dates: xr.DataArray) -> np.ndarray:
+    """(date, ...): the climatology at each of some dates."""
+    return _flat(normals)[_positions(dates, normals)]
+
+
 def mean_and_spread(normals: xr.DataArray) -> tuple[xr.DataArray, float]:
     """The raw data's mean map, and its standard deviation about it, as the climatology has them."""
     maps = _flat(normals)
@@ -73,9 +98,7 @@ def mean_and_spread(normals: xr.DataArray) -> tuple[xr.DataArray, float]:
     mean = first_map.copy(deep=False, data=mean_map(maps).reshape(first_map.shape))
     if SPREAD in normals.attrs:
         return mean, float(normals.attrs[SPREAD])
-    seasonal = sampled_spread(TiledMatrix.of(maps, 1), mean.values.ravel())
-    # Version 0.1.0 stored the spread of the anomalies alone.
-    return mean, float(np.hypot(seasonal, normals.attrs.get("anomaly_rms", 0.0)))
+    return mean, sampled_spread(TiledMatrix.of(maps, 1), mean.values.ravel())
 
 
 def without_cycle(
@@ -83,11 +106,6 @@ def without_cycle(
 ) -> xr.DataArray:
     """`scale * field + offset - normals`, as exact as in float64. Both are on one grid."""
     means = _flat(normals)
-    if is_by_year(field) and len(means) > 1:
-        raise InputError(
-            "The data has one map a year, but the climatology has a finer time step. Pass the "
-            "data before averaging, or make the climatology from annual data."
-        )
     n_leading = field.ndim - means.ndim + 1
     positions = _positions(dates, normals).reshape(field.shape[:n_leading])
     means = means - offset if offset else means
@@ -150,6 +168,14 @@ def _harmonics(days: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(days)), np.cos(angles), np.sin(angles)])
 
 
+def _indicators(labels: np.ndarray) -> np.ndarray:
+    return (labels[:, None] == np.unique(labels)[1:]).astype(float)
+
+
+def _steps_per_year(dates: xr.DataArray) -> int:
+    return Step.of(date_keys(dates), calendar_of(dates)).per_year
+
+
 def _hour_of_day(dates: xr.DataArray) -> np.ndarray:
     return dates.dt.hour.values + dates.dt.minute.values / 60
 
@@ -166,7 +192,9 @@ def _base_rows(dates: xr.DataArray, base: Span) -> np.ndarray:
     if base is None:
         return np.arange(dates.size)
     try:
-        used = np.flatnonzero(in_period(dates, base, "base"))
+        used = np.flatnonzero(
+            TimeAxis.of(dates.assign_coords(time=dates.values)).within(base, "base")
+        )
     except InputError as error:
         raise InputError(f"{error} {_BASE_IN_FOLDS}") from error
     years = month_number(dates[used]) // 12
@@ -191,7 +219,7 @@ def _require_two_years(dates: xr.DataArray, used: np.ndarray) -> None:
 def _positions(dates: xr.DataArray, normals: xr.DataArray) -> np.ndarray:
     """Which of the climatology's maps, flattened, goes with each date."""
     labels = normals[normals.dims[0]].values
-    per_year = (time_steps(dates)[1] or 0) if (dates.values != dates.values[0]).any() else np.inf
+    per_year = _steps_per_year(dates) if (dates.values != dates.values[0]).any() else np.inf
     if normals.dims[0] == "month":
         wanted, reach = month_number(dates) % 12 + 1, 1
     elif per_year <= 12:

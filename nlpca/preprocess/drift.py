@@ -9,10 +9,13 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.regridding import on_fitted_grid
 from nlpca.preprocess.matching import converted
-from nlpca.times.calendar import month_number, valid_time
-from nlpca.times.months import distinct_months, match_months, month_name
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import DAY, date_keys, elapsed, month_number
+from nlpca.times.pairing import at_valid_times
 
 _LEAST_YEARS = 2
+_NEAR = 3.5 * DAY  # so that starts on one day of the week find each other
+_YEAR = 365 * DAY
 
 
 def remove_drift(
@@ -23,8 +26,9 @@ def remove_drift(
 ) -> xr.DataArray:
     """Subtract a dynamical model's own mean state, which drifts with the lead, from its forecast.
 
-    For each start and lead, that is the mean of all hindcasts that start in the same calendar
-    month of another year. Leaving out the start's own year keeps the verification honest.
+    For each start and lead, that is the mean of the hindcasts that start at the same time of
+    another year: in the same month or, if a month has several starts, nearest the same day and
+    within three. Leaving out the start's own year keeps the verification honest.
 
     Parameters
     ----------
@@ -34,7 +38,8 @@ def remove_drift(
         The same model's forecasts from other years, with the same grid and leads. By default
         `forecast` is itself such a set.
     observed : xarray.DataArray, optional
-        Monthly or annual observations. Their mean over the same years is put in place of the
+        Observations with the forecast's time step or a shorter one. Their mean over the same years
+        is put in place of the
         model's, so that the result is like them: raw if they are raw, in their units and on their
         grid, which the forecast's must cover. Hindcasts without an observation are then not used.
 
@@ -66,10 +71,13 @@ def remove_drift(
         result.attrs = attrs_of(runs, "units", "source")
     else:
         observed = as_field(observed)
-        distinct_months(observed)
         if "member" in observed.dims:
             raise InputError("`observed` must be one record. Select one of its members.")
-        truth = match_months(observed, valid_time(past).rename("valid_time"))
+        truth = at_valid_times(observed, past)
+        if truth.isnull().all():
+            raise InputError(
+                "`observed` has no time in common with the hindcasts. Give their years."
+            )
         runs, past = (
             _in_units_of(_on_grid_of(each, observed, "the observed field"), observed)
             for each in (runs, past)
@@ -104,17 +112,31 @@ def _in_units_of(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
 
 
 def _other_years(past: xr.DataArray, runs: xr.DataArray) -> xr.Variable:
-    """For each start of `runs`, the mean of `past` over the other years' starts in its month."""
-    wanted, had = month_number(runs["time"]), month_number(past["time"])
-    alike = (wanted[:, None] % 12 == had % 12) & (wanted[:, None] != had)
-    for month, row in zip(wanted, alike, strict=True):
-        if len(np.unique(had[row])) < _LEAST_YEARS:
-            raise InputError(
-                f"The drift of the start in {month_name(month)} needs hindcasts from that calendar "
-                f"month of at least {_LEAST_YEARS} other years. Give the whole set as `hindcasts`."
-            )
+    """For each start of `runs`, the mean of `past` over the other years' starts at that time."""
+    alike = _same_time_of_year(
+        runs["time"], past["time"], by_month=not TimeAxis.of(runs).is_submonthly
+    )
+    if (few := alike.sum(1) < _LEAST_YEARS).any():
+        raise InputError(
+            f"The drift of the start on {str(runs['time'].values[few][0])[:10]} needs hindcasts "
+            f"from that time of the calendar in at least {_LEAST_YEARS} other years. Give the "
+            "whole set as `hindcasts`."
+        )
     weights = xr.DataArray(alike.astype(past.dtype), dims=("start", "time"))
     past = xr.DataArray(past.variable)
     count = xr.dot(weights, past.notnull().astype(past.dtype), optimize=True)
     total = xr.dot(weights, past.fillna(0), optimize=True)
     return (total / count.where(count > 0)).rename(start="time").variable
+
+
+def _same_time_of_year(wanted: xr.DataArray, had: xr.DataArray, *, by_month: bool) -> np.ndarray:
+    """(wanted, had): which start of each other year stands for each wanted one."""
+    months = [month_number(starts) for starts in (wanted, had)]
+    if by_month and all(len(np.unique(own)) == len(own) for own in months):
+        return (months[0][:, None] % 12 == months[1] % 12) & (months[0][:, None] != months[1])
+    apart = np.subtract.outer(*(elapsed(date_keys(starts), "noleap") for starts in (wanted, had)))
+    years = np.rint(apart / _YEAR)
+    off = np.abs(apart - years * _YEAR)
+    # Starts are in order, so the nearest of a year is nearer than both of its neighbours.
+    before, after = (np.pad(off, ((0, 0), pad), constant_values=np.inf) for pad in ((1, 0), (0, 1)))
+    return (years != 0) & (off <= _NEAR) & (off <= before[:, :-1]) & (off <= after[:, 1:])

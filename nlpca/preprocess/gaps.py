@@ -4,22 +4,16 @@ The EOFs come from iterative reconstruction (Beckers and Rixen 2003), with each 
 noise as in probabilistic PCA (Tipping and Bishop 1999), so that more modes do no harm.
 """
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
+from nlpca.notices import warn_of_gap
 from nlpca.tiles.chunks import evenly
 from nlpca.tiles.matrix import Index, TiledMatrix, Tiles
 
-log = logging.getLogger(__name__)
-
-_REPORTED = ContextVar("gaps_are_reported", default=True)
 _MOST_MODES = 20
 _LEAST_GUIDES = 256
 _MOST_ITERATIONS = 60
@@ -36,22 +30,6 @@ def report_gaps(n_cells: int, n_values: int, n_times: int) -> None:
     }
     if told := [note.format(count) for note, count in notes.items() if count]:
         warn_of_gap(f"Gaps in the data: {'; '.join(told)}.")
-
-
-def warn_of_gap(message: str) -> None:
-    """Log a warning about missing data, unless this is inside `gaps_unreported`."""
-    if _REPORTED.get():
-        log.warning(message)
-
-
-@contextmanager
-def gaps_unreported() -> Iterator[None]:
-    """For refits to data whose gaps have been reported already."""
-    token = _REPORTED.set(False)
-    try:
-        yield
-    finally:
-        _REPORTED.reset(token)
 
 
 def guide_columns(matrix: TiledMatrix) -> tuple[np.ndarray, np.ndarray]:

@@ -58,7 +58,11 @@ class LaggedPCs:
         basis = EOFEstimator(n_modes=n_pcs, device=device).fit(rows, timing_of(samples)).basis_
         tensors = {key: getattr(basis, key).cpu() for key in ("patterns", "scores", "variances")}
         made = cls(lags, replace(basis, **tensors), samples)
-        return made, made._embedded(tensors["scores"].numpy(), windows), samples.select(ends)
+        return (
+            made,
+            made._embedded(tensors["scores"].numpy(), windows),
+            samples.with_whole_windows(ends),
+        )
 
     def lagging(self) -> Lagging:
         """What an estimator needs to know of how its rows were made."""
@@ -76,14 +80,10 @@ class LaggedPCs:
                 f"time steps back, but the data's sample axes are {list(dims)}. Join a forecast or "
                 "a single map to the observations before it."
             )
-        fitted, new = self.samples.steps_per_year, samples.steps_per_year
-        if fitted and new and len(samples.frame) > 1 and abs(new / fitted - 1) > 0.1:
-            raise InputError(
-                f"The lags were fitted to {fitted} time steps a year, but the data has {new}. "
-                "Match them, as with open_field(..., resample='monthly')."
-            )
         ends, windows = _windows(samples, self.lags, 1)
-        return self._embedded(self.basis.project(rows).numpy(), windows), samples.select(ends)
+        return self._embedded(
+            self.basis.project(rows).numpy(), windows
+        ), samples.with_whole_windows(ends)
 
     def omitted_squares(self, rows: Matrix, samples: Samples) -> np.ndarray:
         """(window,): the sum of squares in each window of unlagged rows outside the kept PCs."""
@@ -167,14 +167,14 @@ def basis_from_dataset(saved: xr.Dataset, scores: torch.Tensor) -> EOFBasis:
 
 def timing_of(samples: Samples, lagging: Lagging | None = None) -> Timing:
     """When each of these samples was observed."""
-    return Timing(samples.steps.copy(), samples.series.copy(), samples.steps_per_year, lagging)
+    return Timing(samples.steps.copy(), samples.members.copy(), samples.steps_per_year, lagging)
 
 
 def _windows(samples: Samples, lags: Sequence[int], least: int) -> tuple[np.ndarray, np.ndarray]:
     require_memory(
         8.0 * len(samples.steps) * len(lags), f"A window of {len(lags):,} lags", "Use fewer lags."
     )
-    ends, windows = lag_windows(samples.steps, samples.series, lags)
+    ends, windows = lag_windows(samples.steps, samples.members, lags)
     if len(ends) < least:
         raise InputError(
             f"With lags up to {lags[-1]}, a sample needs the {lags[-1]} time steps before it, "

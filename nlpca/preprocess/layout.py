@@ -19,6 +19,7 @@ from nlpca.preprocess.samples import Samples, storable
 from nlpca.preprocess.series import for_fitting, for_projecting
 from nlpca.tiles.matrix import Index, TiledMatrix
 from nlpca.tiles.sums import ColumnStatistics, column_statistics, subtract_precisely
+from nlpca.times.axis import look_ahead
 
 __all__ = ["Layout", "Matrix", "Samples"]
 
@@ -83,7 +84,7 @@ class Layout:
         found = column_statistics(raw)
         kept = _usable_cells(found, min_coverage)
         occupied = labelled_like(array, array.dims[:n_row_axes], found.occupied)
-        samples, rows = Samples.of(occupied, array.dims[0])
+        samples, rows = Samples.where(occupied, array.dims[0], look_ahead(array))
         mask = labelled_like(array, array.dims[n_row_axes:], kept)
         means = found.total / np.where(kept, found.count, np.nan)
         layout = cls(
@@ -125,7 +126,8 @@ class Layout:
             )
         occupied = labelled_like(array, array.dims[:n_row_axes], found.occupied, scalars=True)
         timed = n_row_axes == 1 or array.dims[0] in ("time", "year")
-        samples, rows = Samples.of(occupied, array.dims[0] if n_row_axes and timed else None)
+        dim = array.dims[0] if n_row_axes and timed else None
+        samples, rows = Samples.where(occupied, dim, look_ahead(array))
         raw, scale, offset = raw.select(rows=rows), 1.0, 0.0
         if isinstance(data, xr.DataArray) and not self.bare:
             scale, offset = checked_conversion(

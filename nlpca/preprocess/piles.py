@@ -8,7 +8,8 @@ import numpy as np
 from nlpca.preprocess.series import for_fitting
 from nlpca.tiles.chunks import evenly
 from nlpca.tiles.matrix import TiledMatrix
-from nlpca.times.calendar import is_dates, month_number, time_steps
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import month_number
 
 _MOST_SAMPLES = 720
 _MOST_CELLS = 127
@@ -27,7 +28,7 @@ def share_at_bound(data: Any, dim: Hashable) -> float:
     values = np.asarray(matrix.select(rows, evenly(matrix.shape[1], _MOST_CELLS)))
     values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
     piled, time = _n_piled(values), field[field.dims[0]]
-    if is_dates(time) and time_steps(time)[1] == 12:
+    if TimeAxis.of(time).is_monthly:
         months = month_number(time)[rows // (len(matrix) // len(time))] % 12
         piled = max(piled, sum(_n_piled(values[months == month]) for month in np.unique(months)))
     return piled / max(int(np.isfinite(values).sum()), 1)

@@ -1,7 +1,7 @@
 """What is done to a raw field before a fit, remembered so that new data gets the same."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,30 +9,33 @@ import xarray as xr
 
 from nlpca.conventions.provenance import attrs_of, described, prepared_attrs
 from nlpca.errors import InputError
-from nlpca.grids.maps import as_maps, in_order_of, map_dates, samples_first
+from nlpca.grids.axes import as_field
+from nlpca.grids.maps import along_valid_time, as_maps, in_order_of, map_dates, samples_first
 from nlpca.grids.regions import Span
 from nlpca.grids.regridding import on_fitted_grid
 from nlpca.options import check_flag
+from nlpca.parameters import Parameters
 from nlpca.preprocess.annual_cycle import (
     as_climatology,
+    cadence_of,
     fit_cycle,
     mean_and_spread,
     without_cycle,
 )
+from nlpca.preprocess.filters import (
+    check_window,
+    lanczos_filter,
+    lanczos_window,
+    running_mean,
+    whole_windows,
+)
 from nlpca.preprocess.matching import checked_conversion, converted, sampled_spread
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.scaling import divided, fit_scale
-from nlpca.preprocess.seasons import Season, season_months, seasonal_means
-from nlpca.preprocess.smoothing import (
-    check_window,
-    require_same_step,
-    running_mean,
-    smooth_121,
-    steps_per_year,
-    whole_windows,
-)
+from nlpca.preprocess.smoothing import smooth_121
 from nlpca.preprocess.trends import (
     Detrend,
+    fit_cycle_and_trend,
     fit_trend,
     trend_degree,
     trend_terms,
@@ -41,6 +44,10 @@ from nlpca.preprocess.trends import (
 )
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import column_means
+from nlpca.times.averaging import seasonal_means
+from nlpca.times.axis import TimeAxis
+from nlpca.times.cadence import Cadence
+from nlpca.times.periods import Season, season_months
 
 
 @dataclass
@@ -50,18 +57,21 @@ class _Fitted:
     mean: xr.DataArray | None = None  # of the raw data, with its attributes
     climatology: xr.DataArray | None = None
     trend: xr.DataArray | None = None
+    trend_cycle: xr.DataArray | None = None  # of the trend's terms, if the climatology holds that
     scale: xr.DataArray | None = None
     spread: float = 0.0  # the raw data's standard deviation about `mean`
     dim: str = "time"
-    steps_per_year: int = 0  # only where the result depends on it
+    step: str = ""  # with `period`, the raw data's cadence
+    period: str = ""
 
 
 @dataclass(kw_only=True)
-class Preparation:
+class Preparation(Parameters):
     """The steps from a raw field to the one that is analysed, fitted once and applied to any data.
 
     Give it to a model as `prepare=`, which then takes raw data everywhere, or use it on its own.
-    The steps run in this order: annual cycle, season, trend, running mean, 1-2-1 filter, scale.
+    The steps run in this order: annual cycle, season, trend, running mean, Lanczos filter, 1-2-1
+    filter, scale. New data must have the fitted data's time step and period.
 
     Parameters
     ----------
@@ -72,7 +82,8 @@ class Preparation:
         of a cross-validation, are left out; at least two must remain.
     detrend : {False, True, 1, 2, 3, "global_mean"}
         Subtract each cell's least-squares polynomial of this degree in time (True is 1), which is
-        carried on to new dates. "global_mean" subtracts each map's own area-weighted mean instead;
+        fitted together with the annual cycle, and carried on to new dates.
+        "global_mean" subtracts each map's own area-weighted mean instead;
         that is the globe's only if the field is global.
     season : str, int or sequence of int, optional
         Average consecutive months, as in "DJF", "JJAS" or (12, 1, 2), to one map a year. Only
@@ -80,6 +91,13 @@ class Preparation:
     running_mean : int
         The odd number of time steps in a centred mean; with `season` they are years. Times whose
         window runs off the record or into a hole in it are dropped.
+    low_pass, high_pass : float, optional
+        Keep the periods that are longer than `low_pass` time steps, and shorter than `high_pass`.
+        Both give a band pass, as `low_pass=20, high_pass=100` does for the MJO in daily data. The
+        low pass at P has the weights `sinc(2 k / P) sinc(k / (n + 1))`, for k from -n to n, scaled
+        to sum to 1 (Duchon 1979). Times without a whole window are dropped.
+    filter_length : int, optional
+        That filter's odd number of weights, 2 n + 1. By default n is the longest period given.
     smooth_121 : bool
         Smooth each map with weights 1-2-1 (see `smooth_121`).
     standardize : bool
@@ -100,6 +118,9 @@ class Preparation:
     detrend: Detrend = False
     season: Season | None = None
     running_mean: int = 1
+    low_pass: float | None = None
+    high_pass: float | None = None
+    filter_length: int | None = None
     smooth_121: bool = False
     standardize: bool = False
 
@@ -108,52 +129,6 @@ class Preparation:
         super().__setattr__(name, value)
         if name in self.__dataclass_fields__:
             self._fitted: _Fitted | None = None
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options by name, as scikit-learn asks for them.
-
-        Parameters
-        ----------
-        deep : bool
-            Has no effect, since no option has options of its own.
-
-        Returns
-        -------
-        dict
-
-        Examples
-        --------
-        >>> import nlpca
-        >>> nlpca.Preparation(detrend=2).get_params()["detrend"]
-        2
-        """
-        return {option.name: getattr(self, option.name) for option in fields(self)}
-
-    def set_params(self, **options: Any) -> Self:
-        """Change options, and forget what was fitted with the old ones.
-
-        Parameters
-        ----------
-        **options
-            New values by name. They are checked by the next `fit`.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> import nlpca
-        >>> nlpca.Preparation().set_params(season="DJF").season
-        'DJF'
-        """
-        if unknown := sorted(set(options) - set(self.get_params())):
-            raise InputError(
-                f"Preparation has no option {unknown}, only {list(self.get_params())}."
-            )
-        for name, value in options.items():
-            setattr(self, name, value)
-        return self
 
     def check_options(self) -> None:
         """Raise `InputError` if an option is invalid. `fit` calls this too.
@@ -167,6 +142,7 @@ class Preparation:
             check_flag(name, getattr(self, name))
         trend_degree(self.detrend)
         check_window("running_mean", self.running_mean)
+        lanczos_window(self.low_pass, self.high_pass, self.filter_length)
         if self.season is not None:
             season_months(self.season)
         if self.base is not None and not self.anomalies:
@@ -224,12 +200,14 @@ class Preparation:
         self.check_options()
         self._fitted = None
         field, n_leading = samples_first(raw, dim)
-        fitted = _Fitted(dim=str(dim))
-        if self.running_mean > 1 and self.season is None:
-            fitted.steps_per_year = steps_per_year(field)
+        fitted = _Fitted(dim=str(dim), **Cadence.of(TimeAxis.of(field))._asdict())
         if self.anomalies:
             dates = map_dates(field, n_leading)
-            normals = fit_cycle(field, n_leading, dates, self.base, two_years_needed=True)
+            if (degree := trend_degree(self.detrend)) and self.season is None:
+                found = fit_cycle_and_trend(field, n_leading, self.base, degree)
+                normals, fitted.trend, fitted.trend_cycle = found
+            else:
+                normals = fit_cycle(field, n_leading, dates, self.base, two_years_needed=True)
             mean, fitted.spread = mean_and_spread(normals)
             fitted.climatology = described(normals)
             field = without_cycle(field, dates, normals, 1.0, 0.0)
@@ -244,7 +222,7 @@ class Preparation:
             mean = as_maps(means, field, n_leading).assign_attrs(field.attrs)
             fitted.spread = sampled_spread(matrix, means)
         fitted.mean = described(mean)
-        field = self._remaining_steps(field, n_leading, fitted, fitting=True)
+        field = self._remaining_steps(field, n_leading, fitted)
         self._fitted = fitted
         return in_order_of(raw, field)
 
@@ -275,12 +253,14 @@ class Preparation:
         fitted = self._state
         if trend_degree(self.detrend) and fitted.trend is None:
             raise InputError(
-                "This model's trend was not stored, since nlpca 0.1.0 made it, so new data cannot "
-                "be prepared in the same way. Fit it again."
+                "This preparation was made from a climatology, so its trend was not stored, and "
+                "new data cannot be prepared in the same way. Fit it again."
             )
         field, n_leading = samples_first(raw, fitted.dim)
-        if fitted.steps_per_year:
-            require_same_step(fitted.steps_per_year, steps_per_year(field))
+        if self.season is None:  # which is the same mean, whatever the steps within it
+            Cadence(fitted.step, fitted.period).require_of(
+                TimeAxis.of(field), "The preparation", same_step=self.look_ahead > 0
+            )
         scale, offset = 1.0, 0.0
         if (mean := fitted.mean) is not None:
             field = on_fitted_grid(field, mean.copy())
@@ -298,7 +278,27 @@ class Preparation:
         else:
             dates = map_dates(field, n_leading)
             field = without_cycle(field, dates, fitted.climatology, scale, offset)
-        return in_order_of(raw, self._remaining_steps(field, n_leading, fitted, fitting=False))
+        return in_order_of(raw, self._remaining_steps(field, n_leading, fitted))
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing, so that a scikit-learn pipeline can set the output of its later steps.
+
+        Parameters
+        ----------
+        transform : str, optional
+            Prepared maps stay a DataArray, whatever this is.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> nlpca.Preparation(detrend=2).set_output(transform="pandas").detrend
+        2
+        """
+        return self
 
     @property
     def climatology_(self) -> xr.DataArray | None:
@@ -328,7 +328,7 @@ class Preparation:
 
     @property
     def look_ahead(self) -> int:
-        """How many time steps after its own date the running mean takes into a prepared map.
+        """How many time steps after its own date the filters take into a prepared map.
 
         Examples
         --------
@@ -336,7 +336,7 @@ class Preparation:
         >>> nlpca.Preparation(running_mean=5).look_ahead
         2
         """
-        return self.running_mean // 2
+        return self.running_mean // 2 + self._filter_window // 2
 
     def trend(self, time: xr.DataArray) -> xr.DataArray:
         """The trend that is subtracted at these dates, for example to add it back to a forecast.
@@ -365,12 +365,14 @@ class Preparation:
         if mean is None or (self.detrend and trend is None):
             raise InputError(
                 "No trend in time is stored: detrend='global_mean' takes each map's own mean, and "
-                "nlpca 0.1.0 stored none. Fit with detrend=1, 2 or 3."
+                "a climatology holds none. Fit with detrend=1, 2 or 3."
             )
         if trend is None:
             values = np.broadcast_to(0 * mean.values, (time.size, *mean.shape)).copy()
         else:
-            values = np.tensordot(trend_terms(trend, time), trend.values, 1)
+            values = np.tensordot(
+                trend_terms(trend, time, self._state.trend_cycle), trend.values, 1
+            )
         units = attrs_of(mean, "units", "source")
         maps = values.reshape((*time.shape, *mean.shape))
         result = xr.DataArray(maps, mean.copy().coords, (*time.dims, *mean.dims), "trend", units)
@@ -392,7 +394,7 @@ class Preparation:
         True
         """
         state = vars(self._state)
-        plain = {key: state[key] for key in ("spread", "dim", "steps_per_year")}
+        plain = {key: state[key] for key in ("spread", "dim", "step", "period")}
         return {"fitted": xr.Dataset(attrs=plain)} | {
             key: storable(array).to_dataset(name="values")
             for key, array in state.items()
@@ -431,8 +433,7 @@ class Preparation:
         Parameters
         ----------
         climatology : xarray.DataArray or None
-            From `nlpca.climatology`, xarray's groupby or a run of version 0.1.0. None subtracts
-            nothing.
+            From `nlpca.climatology` or xarray's groupby. None subtracts nothing.
         **options
             The other options. A polynomial trend or a scale cannot be known from a climatology:
             with the first `transform` refuses, and the second is refused here.
@@ -460,46 +461,56 @@ class Preparation:
             fitted.climatology = described(normals := as_climatology(climatology))
             mean, fitted.spread = mean_and_spread(normals)
             fitted.mean = described(mean)
+            fitted.period = cadence_of(normals).period
         return preparation
 
     @property
+    def _filter_window(self) -> int:
+        return lanczos_window(self.low_pass, self.high_pass, self.filter_length)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    @property
     def _state(self) -> _Fitted:
-        if self._fitted is None:
-            raise InputError("This Preparation is not fitted yet. Call fit(raw) first.")
+        self._require_fit()
+        assert self._fitted
         return self._fitted
 
     def _remaining_steps(
-        self, field: xr.DataArray, n_leading: int, fitted: _Fitted, *, fitting: bool
+        self, field: xr.DataArray, n_leading: int, fitted: _Fitted
     ) -> xr.DataArray:
-        """Every step after the annual cycle. While `fitting`, each first learns what it needs."""
+        """Every step after the annual cycle. Each first learns what `fitted` still lacks."""
         n_map_axes = field.ndim - n_leading
-        field = field.drop_encoding()
+        field = field.copy(deep=False)
+        field.encoding = {}
         known = {} if fitted.mean is None else fitted.mean.attrs
         departures = self.anomalies or bool(self.detrend)
         field.attrs = prepared_attrs(
             field, known, departures=departures, standardized=self.standardize
         )
         if self.season is not None:
-            field = seasonal_means(field, n_leading, season_months(self.season))
+            field = seasonal_means(along_valid_time(field, n_leading), season_months(self.season))
             n_leading = field.ndim - n_map_axes
         if degree := trend_degree(self.detrend):
-            if fitting:
+            if fitted.trend is None:
                 fitted.trend = fit_trend(field, n_leading, degree)
-            assert fitted.trend is not None
-            field = without_trend(field, n_leading, fitted.trend)
+            field = without_trend(field, n_leading, fitted.trend, fitted.trend_cycle)
         elif self.detrend:
             field = without_map_mean(field, n_leading)
         dims = field.dims
         if self.running_mean > 1:
             field = whole_windows(running_mean(field, self.running_mean), self.running_mean)
+        if (window := self._filter_window) > 1:
+            field = lanczos_filter(as_field(field), self.low_pass, self.high_pass, window)
+            field = whole_windows(field, window)
         if self.smooth_121:
             field = smooth_121(field)
         if field.dims != dims:  # smoothing gives the standard order, which puts `year` later
             field = field.transpose(*dims, missing_dims="ignore")
         if self.standardize:
-            if fitting:
+            if fitted.scale is None:
                 assert fitted.mean is not None
                 fitted.scale = fit_scale(field, n_leading, fitted.mean)
-            assert fitted.scale is not None
             field = divided(field, n_leading, fitted.scale)
         return field

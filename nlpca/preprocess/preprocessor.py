@@ -14,6 +14,7 @@ from torch import Tensor
 from nlpca.core.estimator import Timing
 from nlpca.core.lags import checked_lags
 from nlpca.errors import InputError
+from nlpca.grids.axes import named
 from nlpca.groups import Groups, from_json, nest, to_json, unnest
 from nlpca.options import check_choice
 from nlpca.preprocess import several
@@ -23,6 +24,8 @@ from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.rows import side_by_side, squared_lengths
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import ONLY, Fields, Maps, Prepare, by_field, first_field
+from nlpca.times.axis import TimeAxis
+from nlpca.times.cadence import Cadence
 
 Data = xr.DataArray | np.ndarray | Tensor
 FieldData = Data | xr.Dataset | Mapping[str, Data]  # one field, or several by name
@@ -230,6 +233,9 @@ class Preprocessor:
 
     def _unlagged_rows(self, data: FieldData, check_range: bool) -> tuple[Matrix, Samples]:
         def rows_of(field: Any, layout: Layout, own: Preparation | None) -> tuple[Matrix, Samples]:
+            if isinstance(field, xr.DataArray):
+                axis, has_lags = TimeAxis.of(named(field)), self.lagged is not None
+                Cadence.of(self.samples).require_of(axis, "The model", same_step=has_lags)
             # A preparation has checked the raw values, which tell more than the prepared ones.
             return layout.to_matrix(field, check_range=check_range and not own)
 

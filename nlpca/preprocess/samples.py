@@ -9,55 +9,64 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
-from nlpca.times.calendar import time_steps
+from nlpca.notices import report_dropped
+from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
+from nlpca.times.periods import PERIOD, STAMPS
 
 _OWN = "row_"  # keeps this class's variables apart from the data's coordinates
 
 
-@dataclass(frozen=True)
-class Samples:
-    """The rows' labels. Rows go member by member, and in time within each; empty maps have none.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Samples(TimeAxis):
+    """The time axis of a matrix's rows, with their labels.
 
-    frame: over the sample dimensions, True where there is a row.
-    positions: (row,) flat position in the frame.
-    steps: (row,) position in time steps (month number for monthly data); jumps at missing times.
-    series: (row,) which ensemble member the row belongs to.
-    steps_per_year: 12 for monthly data, 365 or 360 daily, 1 annual; None without dates.
+    Rows go member by member, and in time within each. Empty maps have none.
+
+    Attributes
+    ----------
+    frame : xarray.DataArray
+        Over the sample dimensions, True where there is a row.
+    positions : numpy.ndarray
+        (row,): each one's flat position in the frame.
     """
 
     frame: xr.DataArray
     positions: np.ndarray
-    steps: np.ndarray
-    series: np.ndarray
-    steps_per_year: int | None
 
     @classmethod
-    def of(cls, occupied: xr.DataArray, dim: Hashable) -> tuple[Self, np.ndarray]:
+    def where(
+        cls, occupied: xr.DataArray, dim: Hashable, look_ahead: int = 0
+    ) -> tuple[Self, np.ndarray]:
         """The samples where `occupied` is True, and their flat positions in it.
 
         `dim` is the first dimension, if it is one at all. Times that are all empty are left out.
         """
         n_times = occupied.sizes.get(dim, occupied.size)
         present = occupied.values.reshape(n_times, -1)
-        series, times = np.nonzero(present.T)
-        steps, per_year = np.arange(n_times), None
-        if dim in occupied.xindexes:
-            steps, per_year = time_steps(occupied[dim])
-        sources = positions = times * present.shape[1] + series
+        members, times = np.nonzero(present.T)
+        axis = _axis_along(occupied, dim)
+        sources = positions = times * present.shape[1] + members
         if dim in occupied.dims and not (kept := present.any(axis=1)).all():
             occupied = occupied.isel({dim: kept})
-            positions = (np.cumsum(kept) - 1)[times] * present.shape[1] + series
-        return cls(occupied, positions, steps[times], series, per_year), sources
+            positions = (np.cumsum(kept) - 1)[times] * present.shape[1] + members
+        timing = axis.time[present.any(axis=1)], axis.steps[times], members, axis.step, axis.period
+        return cls(*timing, look_ahead, frame=occupied, positions=positions), sources
 
-    def select(self, rows: np.ndarray) -> Self:
-        """The samples of these rows, which are in rising order. Times that keep none go."""
+    @property
+    def times(self) -> TimeAxis:
+        """The axis with one sample at each time, whatever the members."""
+        return replace(_axis_along(self.frame, self.frame.dims[0]), look_ahead=self.look_ahead)
+
+    def with_whole_windows(self, rows: np.ndarray) -> Self:
+        """The samples of these rows, in rising order, which have all their lags. The rest go."""
+        report_dropped(len(rows), len(self.steps), "samples, which lack the times of their lags")
         present = np.zeros(self.frame.size, dtype=bool)
         present[self.positions[rows]] = True
         frame, dim = self.frame.copy(data=present.reshape(self.frame.shape)), self.frame.dims[0]
         if dim not in frame.coords:  # or nothing would tell which are left
             frame = frame.assign_coords({dim: np.unique(self.steps)})
-        kept = self.of(frame, dim)[0]
-        return replace(kept, steps=self.steps[rows], steps_per_year=self.steps_per_year)
+        kept = self.where(frame, dim, self.look_ahead)[0]
+        return replace(kept, steps=self.steps[rows], step=self.step)
 
     def label(self, values: np.ndarray, **trailing: Any) -> xr.DataArray:
         """(row, *trailing) to (*sample dims, *trailing), as in `label(scores, mode=[1, 2])`."""
@@ -91,27 +100,39 @@ class Samples:
 
     def to_dataset(self) -> xr.Dataset:
         """These labels, ready for a NetCDF file."""
-        rows = {"positions": self.positions, "steps": self.steps, "series": self.series}
+        rows = {"positions": self.positions, "steps": self.steps, "series": self.members}
         variables: dict[str, Any] = {_OWN + key: (_OWN + "number", v) for key, v in rows.items()}
         variables[_OWN + "frame"] = storable(self.frame)
-        saved = xr.Dataset(variables, attrs={"steps_per_year": self.steps_per_year or 0})
+        saved = xr.Dataset(variables, attrs={LOOK_AHEAD: self.look_ahead})
         return saved.copy(deep=True)
 
     @classmethod
     def from_dataset(cls, saved: xr.Dataset) -> Self:
         """The inverse of `to_dataset`."""
-        positions, steps, series = (
+        positions, steps, members = (
             saved[_OWN + k].values for k in ("positions", "steps", "series")
         )
-        per_year = int(saved.attrs["steps_per_year"]) or None
-        return cls(saved[_OWN + "frame"].rename(None), positions, steps, series, per_year)
+        frame = saved[_OWN + "frame"].rename(None)
+        axis = _axis_along(frame, frame.dims[0])
+        timing = axis.time, steps, members, axis.step, axis.period, look_ahead(saved)
+        return cls(*timing, frame=frame, positions=positions)
+
+
+def _axis_along(frame: xr.DataArray, dim: Hashable) -> TimeAxis:
+    """The axis of the labels along `dim`, or without any that of consecutive positions."""
+    if dim in frame.xindexes:
+        return TimeAxis.of(frame[dim].reset_coords(drop=True), dim)
+    return TimeAxis.of(
+        xr.DataArray(np.arange(frame.sizes.get(dim, frame.size)), dims=[dim or "row"])
+    )
 
 
 def storable(array: xr.DataArray) -> xr.DataArray:
     """The array with only such attributes on its coordinates as NetCDF can hold."""
     array = array.drop_encoding().copy()
     for coord in array.coords.values():
-        kinds = {"long_name": str, "standard_name": str, "stamps": str, "first_month": int}
+        kinds: dict[str, type] = dict.fromkeys(("long_name", "standard_name", STAMPS, PERIOD), str)
+        kinds["first_month"] = int
         kinds |= {"units": str} if coord.dtype.kind in "fiu" else {}
         coord.attrs = {key: kinds[key](value) for key, value in coord.attrs.items() if key in kinds}
     return array

@@ -12,7 +12,7 @@ from nlpca.grids.cells import describe_grid
 from nlpca.grids.maps import with_years_ascending
 from nlpca.grids.regridding import on_fitted_grid
 from nlpca.tiles.chunks import load_or_chunk
-from nlpca.times.calendar import is_dates, require_distinct
+from nlpca.times.axis import TimeAxis
 
 
 def for_fitting(data: Any, dim: Hashable) -> tuple[xr.DataArray, int]:
@@ -44,8 +44,7 @@ def for_fitting(data: Any, dim: Hashable) -> tuple[xr.DataArray, int]:
             "A forecast's leads overlap in time, so they cannot all be samples. Fit one lead, as "
             "in field.isel(lead=0), or fit observations and pass the forecast to transform."
         )
-    if dim in field.xindexes and is_dates(field[dim]):
-        require_distinct(field[dim])
+    TimeAxis.of(field[dim].reset_coords(drop=True), dim).require_distinct()
     pooled = [name for name in ("member", "lead") if name in field.dims and name != dim]
     if field.ndim == 1 + len(pooled):
         pooled = []

@@ -5,22 +5,18 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from nlpca.conventions.names import numeric_variables
 from nlpca.errors import InputError
 from nlpca.grids.axes import SAMPLE_DIMS, picked
 from nlpca.grids.maps import samples_first
+from nlpca.notices import report_dropped
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.series import for_fitting
-from nlpca.times.calendar import (
-    DAY,
-    date_keys,
-    describe_span,
-    is_dates,
-    time_steps,
-)
+from nlpca.times.axis import LOOK_AHEAD, look_ahead
+from nlpca.times.calendar import is_dates
+from nlpca.times.pairing import on_common_times
 
 Fields = dict[str, xr.DataArray]
 Maps = Any  # a DataArray, or `Fields` if the model was given several
@@ -92,10 +88,9 @@ def unfitted(prepare: Any) -> Any:
 
 
 def match_fields(fields: Mapping[str, xr.DataArray], dim: Hashable = "time") -> Fields:
-    """Standard fields at the times and members that all have, with the first field's labels.
+    """Standard fields at the times and members that all have, with one set of labels.
 
-    Monthly and longer means are matched by month, whatever their calendar or day. Shorter steps are
-    matched by the date as written, a `year` axis by year, and other axes by label or position.
+    Dates are matched by `on_common_times`, and other axes by label or else by position.
     """
     stacks = by_field(lambda field: samples_first(field, dim), dict(fields))
     matched = {name: field for name, (field, _) in stacks.items()}
@@ -106,74 +101,50 @@ def match_fields(fields: Mapping[str, xr.DataArray], dim: Hashable = "time") -> 
             "member, or rename an axis, so that they do."
         )
     for axis in first_field(axes):
-        places = _common_places({name: field[axis] for name, field in matched.items()}, matched)
-        matched = {name: picked(field, {axis: places[name]}) for name, field in matched.items()}
-        if axis in (first := first_field(matched)).coords:
-            labels = {axis: first[axis].variable}
-            matched = {name: field.assign_coords(labels) for name, field in matched.items()}
+        is_dated = axis == "time" and all(is_dates(field[axis]) for field in matched.values())
+        matched = on_common_times(matched) if is_dated else _on_common_labels(matched, axis)
     single = {n: x["time"] for n, x in matched.items() if "time" in x.coords and not x["time"].ndim}
     if len(single) > 1:
-        _common_places({name: date.expand_dims("time")["time"] for name, date in single.items()})
+        on_common_times({name: date.expand_dims("time") for name, date in single.items()})
+    # Joined, each has seen as far as any.
+    if ahead := max(map(look_ahead, matched.values())):
+        matched = {name: x.assign_attrs({LOOK_AHEAD: ahead}) for name, x in matched.items()}
     return matched
 
 
 def labelled(field: Any) -> Any:
     """A bare array as (sample, feature), and anything else as it is."""
-    islabelled = isinstance(field, xr.DataArray | xr.Dataset)
-    return field if islabelled else for_fitting(field, "sample")[0]
+    is_labelled = isinstance(field, xr.DataArray | xr.Dataset)
+    return field if is_labelled else for_fitting(field, "sample")[0]
 
 
-def _common_places(axes: Fields, fields: Fields | None = None) -> dict[str, np.ndarray]:
-    """For each field's labels along one axis, the positions of those that all fields have."""
-    axis, dated = first_field(axes).name, [is_dates(labels) for labels in axes.values()]
-    if all(dated):
-        resolution = _shared_resolution(axes)
-        keys = {name: date_keys(time, resolution=resolution) for name, time in axes.items()}
-    elif any(dated):
+def _on_common_labels(fields: Fields, axis: Hashable) -> Fields:
+    """The fields at the labels along one axis that all have, in the first's order."""
+    labels = {name: field.get_index(axis) for name, field in fields.items()}
+    if len({is_dates(field[axis]) for field in fields.values()}) > 1:
         raise InputError(
-            f"Of the fields {list(axes)}, only some have dates, so they cannot be matched. Give "
+            f"Of the fields {list(fields)}, only some have dates, so they cannot be matched. Give "
             "each a `time` coordinate of dates."
         )
-    elif fields and all(axis in field.coords for field in fields.values()):
-        keys = {name: labels.values for name, labels in axes.items()}
-    elif len(set((sizes := {name: x.size for name, x in axes.items()}).values())) == 1:
-        keys = {name: np.arange(size) for name, size in sizes.items()}
-    else:
-        raise InputError(
-            f"Without labels along '{axis}', fields are matched by position, but their lengths "
-            f"are {sizes}. Give them coordinates, or equal lengths."
-        )
-    if repeating := [name for name, own in keys.items() if len(np.unique(own)) < len(own)]:
+    if not all(axis in field.coords for field in fields.values()):
+        if len(set((sizes := {name: len(own) for name, own in labels.items()}).values())) > 1:
+            raise InputError(
+                f"Without labels along '{axis}', fields are matched by position, but their lengths "
+                f"are {sizes}. Give them coordinates, or equal lengths."
+            )
+        first = first_field(fields)
+        shared = {axis: first[axis].variable} if axis in first.coords else {}
+        return {name: field.assign_coords(shared) for name, field in fields.items()}
+    if repeating := [name for name, own in labels.items() if not own.is_unique]:
         raise InputError(f"Values of '{axis}' come twice in {repeating}. Drop the repeats.")
-    common = first_field(keys)
-    common = common[np.isin(common, reduce(np.intersect1d, keys.values()))]
-    if not len(common):
-        raise InputError(_nothing_in_common(axes))
-    orders = {name: np.argsort(own) for name, own in keys.items()}
-    return {n: order[np.searchsorted(keys[n], common, sorter=order)] for n, order in orders.items()}
-
-
-def _shared_resolution(axes: Fields) -> int | None:
-    """The `resolution` at which dates of one time step are matched. Unlike steps are refused."""
-    per_year = {name: time_steps(time)[1] or 12 for name, time in axes.items() if time.size > 1}
-    most = max(per_year.values(), default=12)
-    if most > 1.1 * min(per_year.values(), default=12):  # calendars differ by a few days
-        raise InputError(
-            f"The fields have different time steps: {per_year} a year. Average them alike, with "
-            "open_field(..., resample='monthly') or Preparation(season=...)."
+    common = reduce(lambda kept, own: kept[kept.isin(own)], labels.values())
+    if common.empty:
+        raise InputError(f"The fields {list(fields)} have no label along '{axis}' in common.")
+    for name, own in labels.items():
+        report_dropped(
+            len(common), len(own), f"values of '{axis}' in '{name}', which another field lacks"
         )
-    return None if most <= 12 else DAY if most <= 366 else 60
-
-
-def _nothing_in_common(axes: Fields) -> str:
-    if not is_dates(first_field(axes)):
-        axis = first_field(axes).name
-        return f"The fields {list(axes)} have no label along '{axis}' in common."
-    spans = "; ".join(f"'{name}' runs from {describe_span(time)}" for name, time in axes.items())
-    return (
-        f"The fields have no dates in common: {spans}. Choose periods that overlap. Yearly values "
-        "must be dated in the same month."
-    )
+    return {name: picked(x, {axis: labels[name].get_indexer(common)}) for name, x in fields.items()}
 
 
 def _variables(dataset: xr.Dataset, dim: Hashable) -> Fields:

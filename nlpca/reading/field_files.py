@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.conventions.missing import MASK_ALL, RANGE_ATTRS
+from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.grids.axes import (
     as_field,
@@ -23,12 +24,14 @@ from nlpca.grids.axes import (
 from nlpca.grids.cells import on_grid
 from nlpca.grids.regions import Span, cropped, enclosing
 from nlpca.options import check_choice
-from nlpca.preprocess.seasons import MONTHS_IN, resampled
 from nlpca.reading.choices import area_variable, pick_level, pick_variable
 from nlpca.reading.formats import PathLike, find_files, open_whole
 from nlpca.reading.joining import joined, on_one_calendar, require_one_record, within
 from nlpca.tiles.chunks import is_small, load_or_chunk
-from nlpca.times.calendar import in_period, is_dates
+from nlpca.times.averaging import MONTHS_IN, resampled
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import is_dates
+from nlpca.times.periods import Season
 
 
 def open_field(
@@ -43,6 +46,7 @@ def open_field(
     duplicates: str | None = None,
     cell_area: PathLike | xr.DataArray | None = None,
     stamps: str | None = None,
+    period: Season | None = None,
     valid_range: bool | None = None,
 ) -> xr.DataArray:
     """Read one variable from NetCDF, Zarr or GRIB files, whatever their conventions.
@@ -69,6 +73,9 @@ def open_field(
     stamps : {"start", "end"}, optional
         Whether a date starts or ends the period that its map describes. Needed only for files
         without time bounds whose dates are the 1st of each month from a February to a January.
+    period : str or sequence of int, optional
+        The months that each yearly or quarterly value averages, as for `as_field`, if the file has
+        no time bounds to say so.
     valid_range : bool, optional
         True masks every value outside the file's valid range, and False ignores that range. By
         default a few distinct values outside it are masked as flags, and more are refused.
@@ -115,9 +122,9 @@ def open_field(
             parts = [cropped(load_or_chunk(part, load=load), lat, lon, None) for part in parts]
         except RuntimeError as error:  # how netCDF4 and Zarr's codecs report bad chunks
             raise InputError(f"{path} is damaged ({error}). Download or copy it again.") from error
-    field = joined(parts, duplicates)
+    field = with_period(joined(parts, duplicates), period)
     if time is not None and "time" in field.dims:
-        field = picked(field, {"time": np.flatnonzero(in_period(field["time"], time))})
+        field = picked(field, {"time": np.flatnonzero(TimeAxis.of(field, "time").within(time))})
     if lon is None and "lon" in field.coords:
         field = from_west(field, western_edge(field["lon"].values) if "lon" in field.dims else 0)
     field.encoding = {}  # the file's packing and chunks may not suit what is saved from this

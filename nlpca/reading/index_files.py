@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import LOOK_AHEAD, attrs_of
+from nlpca.conventions.provenance import attrs_of
+from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.reading.field_files import open_field
 from nlpca.reading.formats import open_whole
@@ -18,7 +20,9 @@ from nlpca.reading.index_dates import dated, padded
 from nlpca.reading.index_titles import declares_three_month_mean
 from nlpca.reading.table_layouts import ANOMALY_HEADING, series_in
 from nlpca.reading.text_tables import DATE_HEADING, as_numbers, find_tables
-from nlpca.times.calendar import time_steps, valid_time
+from nlpca.times.axis import LOOK_AHEAD, TimeAxis
+from nlpca.times.leads import valid_time
+from nlpca.times.periods import Season
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +39,7 @@ def read_index(
     day_first: bool | None = None,
     century: int | None = None,
     encoding: str = "utf-8-sig",
+    period: Season | None = None,
 ) -> xr.DataArray:
     """Read a daily, monthly or yearly index from a text, CSV or NetCDF file.
 
@@ -57,6 +62,8 @@ def read_index(
         The century of the earliest date, such as 1900, if years have two digits.
     encoding : str, optional
         The encoding of a text file that is not UTF-8.
+    period : str or sequence of int, optional
+        The months that each yearly or quarterly value averages, as for `as_field`.
 
     Returns
     -------
@@ -77,6 +84,18 @@ def read_index(
     ([2.39, 2.24], [12, 1])
     """
     file, codes = Path(path).expanduser(), np.atleast_1d(missing).tolist()
+    index = _read(file, column, codes, day_first, century, encoding)
+    return index if period is None else with_period(index.dropna("time"), period)
+
+
+def _read(
+    file: Path,
+    column: Any,
+    codes: list[float],
+    day_first: bool | None,
+    century: int | None,
+    encoding: str,
+) -> xr.DataArray:
     if not file.is_file():
         raise InputError(f"There is no index file at {file}. Check the path.")
     with file.open("rb") as stream:
@@ -114,7 +133,7 @@ def _from_netcdf(file: Path, column: str | int | None, codes: list[float]) -> xr
     values = _without_codes(series.values, codes, [str(date)[:19] for date in time.values])
     attrs = attrs_of(series, "long_name", "units", "source", "cell_methods", "season", LOOK_AHEAD)
     index = xr.DataArray(values, {"time": time.variable}, name=series.name, attrs=attrs)
-    step = {12: "MS", 360: "D", 365: "D", 366: "D"}.get(time_steps(time)[1] or 0)
+    step = {12: "MS", 360: "D", 365: "D", 366: "D"}.get(TimeAxis.of(series).steps_per_year or 0)
     heading = f"{series.name}\n{attrs.get('long_name', '')}"
     if step == "MS" and declares_three_month_mean(heading, names, [file.stem]):
         index.attrs.setdefault(LOOK_AHEAD, 1)

@@ -13,7 +13,9 @@ from nlpca.grids.cells import describe_grid, on_grid
 from nlpca.grids.regions import Span
 from nlpca.preprocess.matching import converted_like
 from nlpca.reading.choices import listed
-from nlpca.times.calendar import common_dates, in_period, is_dates, require_distinct
+from nlpca.times.axis import TimeAxis, is_submonthly
+from nlpca.times.calendar import calendar_of, day_of_month, is_dates, month_number, month_starts
+from nlpca.times.periods import PERIOD
 
 _NARROW = "Narrow the path to the files of one record"
 
@@ -67,7 +69,9 @@ def on_one_calendar(parts: list[xr.DataArray], stamps: str | None) -> list[xr.Da
 def within(parts: list[xr.DataArray], period: Span) -> list[xr.DataArray]:
     """The parts without the times before and after a period, which need not be read."""
     times = [part["time"].values.ravel() for part in parts]
-    inside = in_period(xr.DataArray(np.concatenate(times)), period)
+    inside = TimeAxis.of(xr.DataArray(dates := np.concatenate(times), {"time": dates})).within(
+        period
+    )
     spans = map(np.flatnonzero, np.split(inside, np.cumsum(list(map(len, times)))[:-1]))
     return [
         part.isel(time=slice(index[0], index[-1] + 1), missing_dims="ignore")
@@ -79,10 +83,10 @@ def within(parts: list[xr.DataArray], period: Span) -> list[xr.DataArray]:
 def joined(parts: list[xr.DataArray], duplicates: str | None) -> xr.DataArray:
     """Standard fields along one time axis, on the grid and in the units of the first."""
     field = parts[0] if len(parts) == 1 else ordered(_concatenated(parts))
-    if "time" not in field.dims or not is_dates(time := field["time"]):
+    if "time" not in field.dims or not is_dates(field["time"]):
         return field
     if duplicates is None:
-        require_distinct(time, "duplicates='first' or duplicates='last'")
+        TimeAxis.of(field, "time").require_distinct("duplicates='first' or duplicates='last'")
         return field
     kept = ~field.indexes["time"].duplicated(keep=duplicates)
     return picked(field, {"time": np.flatnonzero(kept)})
@@ -100,4 +104,32 @@ def _concatenated(parts: list[xr.DataArray]) -> xr.DataArray:
                 f"{describe_grid(part)}. Choose a region that they share, or regrid them."
             )
         parts[number] = converted_like(on_grid(part, grid, "the first file"), first)
-    return xr.concat(parts, "time", coords=dated or "minimal", compat="override", join="override")
+    field = xr.concat(parts, "time", coords=dated or "minimal", compat="override", join="override")
+    periods = {str(part["time"].attrs.get(PERIOD, "")) for part in parts}
+    if len(periods) > 1 and "" not in periods:  # as with a file for each season
+        field["time"].attrs[PERIOD] = " ".join(sorted(set(" ".join(periods).split())))
+    return with_resolved_dates(field, field["time"].values) if is_dates(field["time"]) else field
+
+
+def common_dates(times: Sequence[xr.DataArray]) -> list[np.ndarray]:
+    """Several files' dates on one calendar. Monthly or longer means get their month's first day."""
+    months = [month_number(time) for time in times]
+    ends = np.cumsum([len(part) for part in months])[:-1]
+    if several := [time for time in times if time.size > 1]:
+        monthly = not any(map(is_submonthly, several))
+    else:
+        days = [30 * part + day_of_month(time) for part, time in zip(months, times, strict=True)]
+        gaps = np.diff(np.unique(days))
+        one_a_month = len(np.unique(months)) == len(gaps) + 1
+        monthly = len(gaps) > 0 and bool(np.median(gaps) >= (10 if one_a_month else 27))
+    if monthly:
+        return np.split(month_starts(np.concatenate(months)), ends)
+    if len({(calendar_of(time), time.dtype.kind) for time in times}) == 1:
+        return [time.values for time in times]
+    try:
+        return [np.array([str(date) for date in time.values], "M8[s]") for time in times]
+    except ValueError as error:
+        raise InputError(
+            f"The files mix the calendars {sorted(set(map(calendar_of, times)))}, whose days do "
+            "not match. Open each kind apart with resample='monthly', and join the results."
+        ) from error

@@ -10,8 +10,7 @@ from nlpca.runs.index import phases_defined
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, Run
 from nlpca.runs.wording import counted, listing
-from nlpca.times.calendar import month_number
-from nlpca.times.months import month_name
+from nlpca.times.calendar import month_name, month_number
 
 _BASELINES = {
     "pca": "PCA's scores",

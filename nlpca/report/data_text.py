@@ -12,7 +12,7 @@ from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.trends import trend_degree
 from nlpca.runs.config import DataConfig
 from nlpca.runs.further_fields import data_configs
-from nlpca.runs.inputs import cadence, is_dated
+from nlpca.runs.inputs import is_dated
 from nlpca.runs.run import Run
 from nlpca.runs.wording import box_as_text, counted, listing
 from nlpca.times.calendar import describe_span
@@ -100,7 +100,7 @@ def _sources(run: Run) -> str:
 
 def _samples(run: Run) -> str:
     frame, counts = run.preprocessors[0].samples.frame, run.metrics["data"]
-    step = {"monthly": "monthly ", "annual": "yearly "}.get(cadence(frame) or "", "")
+    step = f"{own.name} " if (own := run.preprocessors[0].samples.step) else ""
     is_map = "lat" in run.layouts[0].mask.coords
     text = f"{counts['n_samples']:,} {step}samples of "
     text += counted(counts["n_cells"], "cell" if is_map else "variable")
@@ -127,6 +127,9 @@ def preparation_steps(data: Any) -> Iterator[str]:
         yield "removed no trend"
     if data.running_mean > 1:
         yield f"took a centred running mean of {data.running_mean} time steps"
+    cuts = {"longer": data.low_pass, "shorter": data.high_pass}
+    if kept := [f"{side} than {period:g}" for side, period in cuts.items() if period]:
+        yield f"kept the periods {' and '.join(kept)} time steps with a Lanczos filter"
     if data.smooth_121:
         yield "smoothed each map with a 1-2-1 filter"
     if data.standardize:

@@ -11,9 +11,9 @@ from nlpca.conventions.provenance import phases_of
 from nlpca.plot.canvas import phase_styles
 from nlpca.report.document import Figure, Part, Section, Table
 from nlpca.runs.index import phases_defined
-from nlpca.runs.inputs import cadence
 from nlpca.runs.results import Results, joined
 from nlpca.runs.wording import SKILL_MEANS, as_text
+from nlpca.times.axis import TimeAxis
 
 
 def add_results(results: Results) -> None:
@@ -35,10 +35,8 @@ def add_results(results: Results) -> None:
                 "It needs El Niño and La Niña events. Train with a file of the Oceanic Niño Index "
                 "as data.index.path."
             )
-        if cadence(scores) == "daily":
-            raise nlpca.InputError("The data is daily. Train with data.resample=monthly.")
         if wanted.of is None:
-            last = scores["time"].dt.strftime("%Y-%m").values[-1]
+            last = TimeAxis.of(scores).labels()[-1]
             results["analogues"] = nlpca.analogues(scores, last, n=wanted.n, field=field)
         results["event_distances"] = nlpca.event_distances(scores, events)
         if n_types := results.config.event_types:

@@ -11,12 +11,15 @@ import nlpca
 from nlpca import plot
 from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
-from nlpca.preprocess.seasons import seasonal_means
+from nlpca.notices import gaps_unreported
 from nlpca.report.document import Figure, Part, Section
 from nlpca.runs import inputs
 from nlpca.runs.index import index_title
 from nlpca.runs.results import Results
 from nlpca.runs.wording import counted, listing
+from nlpca.times.averaging import seasonal_means
+from nlpca.times.axis import TimeAxis
+from nlpca.times.steps import MONTH
 
 _MOST_MODES = 3
 _WARM_WHEN_NEGATIVE = (
@@ -52,7 +55,10 @@ def composites(results: Results, field: xr.DataArray) -> xr.Dataset:
         raise InputError("They need an index. Train with data.index.box or data.index.path.")
     sign, rate = index.attrs["warm_sign"], results.config.false_discovery_rate
     season: Any = "NDJ" if sign > 0 else "DJF"  # Monahan's, for SST and for pressure
-    if results.run.config.data.season is not None or inputs.cadence(field) == "annual":
+    if (
+        max(TimeAxis.of(x).span for x in (field, index)) > MONTH
+        or TimeAxis.of(field).steps_per_year == 1
+    ):
         season = None  # each map is one season already
     elif phases_of(index):
         season = _season_of_most_variance(index)
@@ -111,12 +117,15 @@ def _other_field(results: Results) -> xr.DataArray:
     file = {key: value for key, value in vars(results.config.regression).items() if key != "lag"}
     data = replace(results.run.config.data, **file, lat=None, lon=None, time=None, cell_area=None)
     raw = inputs.open_raw(data, "regression")
-    if inputs.cadence(raw) == "annual":
-        data = replace(data, season=None, running_mean=1)
+    if TimeAxis.of(raw).steps_per_year == 1:
+        data = replace(
+            data, season=None, running_mean=1, low_pass=None, high_pass=None, filter_length=None
+        )
     return inputs.prepared(raw, replace(data, standardize=False))[0]
 
 
+@gaps_unreported()
 def _season_of_most_variance(index: xr.DataArray) -> list[int]:
     """The three months in whose mean the index varies most, which is Monahan's (2001) rule."""
     seasons = [[(first + n) % 12 + 1 for n in range(3)] for first in range(12)]
-    return max(seasons, key=lambda months: float(seasonal_means(index, 1, months).var()))
+    return max(seasons, key=lambda months: float(seasonal_means(index, months).var()))

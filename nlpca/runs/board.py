@@ -11,7 +11,8 @@ from torch.utils.tensorboard import SummaryWriter
 from nlpca.runs.config import TrainConfig
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, flat
-from nlpca.times.months import match_months
+from nlpca.times.axis import TimeAxis
+from nlpca.times.pairing import labels_at
 
 
 def scalar_log(writer: SummaryWriter, model: str) -> Callable[[str, float, int], None]:
@@ -46,7 +47,7 @@ def log_embeddings(writer: SummaryWriter, results: Results) -> None:
         labels["source"] = scores.attrs.get("source", "data")
         if "phase" in results:
             with results.notes.optional(f"the phases of the {name} in TensorBoard's projector"):
-                labels["phase"] = match_months(results["phase"], points["time"]).values
+                labels["phase"] = labels_at(results["phase"], TimeAxis.of(points)).values
         rows = labels.astype(str).values.tolist()
         writer.add_embedding(points.values.T, rows, tag=name, metadata_header=list(labels))
 

@@ -9,16 +9,18 @@ import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
 import nlpca
-from nlpca.conventions.provenance import LOOK_AHEAD, phases_of
+from nlpca.conventions.provenance import phases_of
 from nlpca.enso.boxes import NINO_BOXES
 from nlpca.enso.coverage import IndexUnavailableError, covered_box
 from nlpca.errors import InputError
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import Maps, first_field
 from nlpca.runs import board
 from nlpca.runs.config import TrainConfig, build
 from nlpca.runs.run import Metrics, Run
-from nlpca.times.calendar import month_number, month_starts, valid_time
+from nlpca.times.calendar import month_number, month_starts
+from nlpca.times.leads import valid_time
+from nlpca.times.steps import Step
 
 SAVED = "saved_classifier"  # the analysis that validates classifier.nc
 _SHARED_OPTIONS = ("protocol", "lead", "dimensions", "drop_neutral", "seed")
@@ -47,7 +49,6 @@ def unfitted_ssvm(config: TrainConfig) -> Any:
 def validate_and_fit(run: Run, raw: Maps) -> None:
     """Cross-validate the phases into `run.analyses`, and fit `run.classifier` to all months."""
     from nlpca.runs.tseng import tseng_analyses
-    from nlpca.validation.dated_samples import DatedSamples
 
     wanted, oni = run.config.classification, run.series("oni")
     if oni is None and phases_of(run.series("index")):
@@ -61,14 +62,13 @@ def validate_and_fit(run: Run, raw: Maps) -> None:
     phase = nlpca.enso_phase(oni)
     parts = {"embedding": replace(run.model), "classifier": unfitted_ssvm(run.config)}
     options = parts | {name: getattr(wanted, name) for name in _SHARED_OPTIONS}
-    # Only for its dates: a lead counts from the last month that a mean has seen.
-    dated = DatedSamples.of(run.model, raw, "time")
     validate = partial(
         nlpca.cross_validate, raw, phase, index=_baseline_index(run, first_field(raw)), **options
     )
     run.analyses["classification"] = validate(target=list(_TARGETS))
     # Those are two classifiers, each of one phase against the rest. The saved one tells all phases.
-    months_ahead = wanted.lead + dated.look_ahead if wanted.lead else 0
+    seen = run.model.samples_.steps_seen_ahead(Step.of_months(1))  # a lead counts from there
+    months_ahead = wanted.lead + seen if wanted.lead else 0
     run.analyses[SAVED] = validate().assign_attrs(months_ahead=months_ahead)
     run.classifier = nlpca.PhaseClassifier(**options).fit(raw, phase)
     if wanted.paper_tables:
@@ -118,22 +118,15 @@ def _baseline_index(run: Run, raw: xr.DataArray) -> xr.DataArray | None:
     """
     data, oni = run.config.data, run.analyses["oni"]["oni"]
     if phases_of(oni):
-        index = _run_index(run)
+        index = run.analyses["index"]["index"]
         return index.copy(data=(index.values - oni.attrs["mean"]) / oni.attrs["spread"])
     if data.index.path is not None or str(data.index.box or data.nino_box) != "3.4":
         return None
     try:
         covered_box(raw, "Nino-3.4", *NINO_BOXES["3.4"])
     except IndexUnavailableError:
-        return _run_index(run)
+        return run.analyses["index"]["index"]
     return None
-
-
-def _run_index(run: Run) -> xr.DataArray:
-    index = run.analyses["index"]["index"]
-    if season := index.attrs.get("season"):  # which is dated by its middle month
-        return index.assign_attrs({LOOK_AHEAD: (len(season) - 1) // 2})
-    return index
 
 
 def _phase_keys(data: object) -> dict[str, str]:

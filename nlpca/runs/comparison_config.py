@@ -12,7 +12,16 @@ from nlpca.errors import InputError
 Record = dict[str, Any]  # its `name`, its `path`, and the options of `open_field` that are its own
 
 # What a record may set for itself. The region and the preparation are the same for all.
-RECORD_OPTIONS = ("variable", "time", "level", "resample", "duplicates", "stamps", "valid_range")
+RECORD_OPTIONS = (
+    "variable",
+    "time",
+    "level",
+    "resample",
+    "duplicates",
+    "stamps",
+    "period",
+    "valid_range",
+)
 
 
 @dataclass

@@ -28,6 +28,7 @@ class IndexConfig:
     day_first: bool | None
     century: int | None
     encoding: str
+    period: Any
     missing: list[float]
     warm_when_negative: bool
 
@@ -44,6 +45,7 @@ class DataConfig:
     resample: str | None
     duplicates: str | None
     stamps: str | None
+    period: Any
     valid_range: bool | None
     cell_area: str | None
     url: str | None
@@ -55,6 +57,9 @@ class DataConfig:
     detrend: Any
     running_mean: int
     running_mean_unit: str
+    low_pass: float | None
+    high_pass: float | None
+    filter_length: int | None
     smooth_121: bool
     standardize: bool
     nino_box: str
@@ -112,6 +117,7 @@ class FileConfig:
     path: str | None
     variable: str | None
     stamps: str | None
+    period: Any
     valid_range: bool | None
 
 

@@ -1,12 +1,13 @@
 """Whether a run's source still holds the data that was fitted."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from nlpca.preprocess.several import Maps, each_field
-from nlpca.times.calendar import time_steps
+from nlpca.times.axis import TimeAxis
 
 # Another platform or release may round an average or a change of units differently.
 _ROUNDING = 4 * np.finfo(np.float32).eps
@@ -28,7 +29,7 @@ def fingerprint(raw: xr.DataArray) -> xr.Dataset:
         values = np.where(present, values, np.float64(0))
         rows.append((present.sum(), values @ weights, np.sqrt(values @ values)))
     columns = dict(zip(("count", "checksum", "norm"), np.transpose(rows), strict=True))
-    columns["step"] = time_steps(raw[raw.dims[0]])[0]
+    columns["step"] = TimeAxis.of(raw, raw.dims[0]).steps
     return xr.Dataset({name: ("map", column) for name, column in columns.items()})
 
 
@@ -42,9 +43,17 @@ def by_fingerprint(raw: Maps) -> dict[str, xr.DataArray]:
     return {"fingerprint" + f"_{n}" * bool(n): x for n, x in enumerate(each_field(raw))}
 
 
+def is_unchanged(raw: Maps, stored: Mapping[str, xr.Dataset], model: Any) -> bool:
+    """Whether `raw` is what `model` was fitted to. Its scores tell what fingerprints do not."""
+    fields = by_fingerprint(raw)
+    if not all(has_fingerprint(x, stored[name]) for name, x in fields.items() if name in stored):
+        return False
+    return all("step" in stored.get(name, ()) for name in fields) or gives_fitted_scores(model, raw)
+
+
 def has_fingerprint(raw: xr.DataArray, stored: xr.Dataset) -> bool:
     """Whether `raw` is, but for rounding, the field from which `stored` was taken."""
-    found, exact = fingerprint(raw), ["step", "count"]
+    found, exact = fingerprint(raw), [name for name in ("step", "count") if name in stored]
     return found[exact].equals(stored[exact]) and bool(
         (abs(found["checksum"] - stored["checksum"]) <= _ROUNDING * stored["norm"]).all()
     )
@@ -55,7 +64,7 @@ def gives_fitted_scores(model: Any, data: Maps) -> bool:
     fitted, found = model.scores(), model.transform(data)
     dim = fitted.dims[0]
     fitted, found = fitted.dropna(dim, how="all"), found.dropna(dim, how="all")
-    if not np.array_equal(time_steps(fitted[dim])[0], time_steps(found[dim])[0]):
+    if not np.array_equal(TimeAxis.of(fitted, dim).steps, TimeAxis.of(found, dim).steps):
         return False
     has_gaps = any(layout.n_filled_values for layout in model.preprocessor_.layouts.values())
     tolerance = _SCORE_TOLERANCE_WITH_GAPS if has_gaps else _SCORE_TOLERANCE

@@ -40,9 +40,9 @@ def data_configs(config: TrainConfig) -> dict[str, DataConfig]:
         if own.keys() & {"path", "source"}:
             of_the_file = {"path", "url", *inputs.FILE_OPTIONS} - {"resample"}
             options |= dict.fromkeys(of_the_file) | {"source": "file"}
-        with named_for(name):
+        with named_for(name) as group:
             configs[name] = typed(literal(options | own), DataConfig)
-            inputs.preparation(configs[name])
+            inputs.preparation(configs[name], group)
     return configs
 
 
@@ -61,8 +61,8 @@ def open_further(config: TrainConfig) -> dict[str, xr.DataArray]:
     """The further fields, raw, by name."""
     raw = {}
     for name, data in data_configs(config).items():
-        with named_for(name):
-            raw[name] = inputs.open_raw(data)
+        with named_for(name) as group:
+            raw[name] = inputs.open_raw(data, group)
     return raw
 
 
@@ -81,16 +81,15 @@ def prepared(config: TrainConfig, raw: Maps) -> tuple[Maps, Any]:
     main, fields, fitted = next(iter(raw)), {}, {}
     fields[main], fitted[main] = inputs.prepared(raw[main], config.data)
     for name, data in data_configs(config).items():
-        with named_for(name):
-            fields[name], fitted[name] = inputs.prepared(raw[name], data)
+        with named_for(name) as group:
+            fields[name], fitted[name] = inputs.prepared(raw[name], data, group)
     return fields, fitted if any(fitted.values()) else None
 
 
 @contextmanager
-def named_for(name: str, group: str = "fields") -> Iterator[None]:
-    """In the block's errors, name the field, and its options as the command line takes them."""
+def named_for(name: str, group: str = "fields") -> Iterator[str]:
+    """Name the field in the block's errors. Gives what its options start with."""
     try:
-        yield
+        yield f"+{group}.{name}"
     except InputError as error:
-        message = re.sub(r"(?<![\w./])data\.(?=\w+(=| must ))", f"+{group}.{name}.", str(error))
-        raise InputError(f"Field '{name}': {message}") from error
+        raise InputError(f"Field '{name}': {error}") from error

@@ -15,14 +15,18 @@ from nlpca.enso.indices import nino_index, oni
 from nlpca.enso.southern_oscillation import soi
 from nlpca.errors import InputError
 from nlpca.grids.regions import select_region
-from nlpca.preprocess.seasons import season_months, seasonal_means
-from nlpca.preprocess.smoothing import running_mean
+from nlpca.preprocess.filters import running_mean
 from nlpca.reading.index_files import read_index
 from nlpca.runs.config import DataConfig, IndexConfig
-from nlpca.runs.inputs import cadence, is_dated, named_as_typed, open_raw
+from nlpca.runs.inputs import is_dated, named_as_typed, open_raw
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
 from nlpca.runs.wording import box_as_text
+from nlpca.times.averaging import resampled, seasonal_means
+from nlpca.times.axis import TimeAxis
+from nlpca.times.pairing import values_at
+from nlpca.times.periods import season_months
+from nlpca.times.steps import MONTH
 
 # Holds every Nino box, and the surroundings of Darwin and Tahiti.
 _ENSO_REGION: dict[str, Any] = {"lat": [-32, 12], "lon": [115, 285], "time": None}
@@ -45,8 +49,8 @@ def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str,
         found = _index_of_field(replace(data, nino_box=str(data.index.box)), raw, notes)
     else:
         found = _index_of_box(data, raw, wanted, notes)
-    if data.season is not None and "index" in found and cadence(found["index"]) != "annual":
-        found["index"] = seasonal_means(found["index"], 1, season_months(data.season))
+    if data.season is not None and "index" in found and TimeAxis.of(found["index"]).span <= MONTH:
+        found["index"] = seasonal_means(found["index"], season_months(data.season))
     return found
 
 
@@ -121,6 +125,7 @@ def _with_signed_phases(index: xr.DataArray, title: str, notes: Notes) -> dict[s
     """An index other than ENSO's, whose events go by standard deviations, as its units are any."""
     found = {"index": index.assign_attrs(long_name=title, warm_sign=1, **SIGNED_PHASES)}
     with notes.optional("the index's phases"):
+        index = resampled(index, "monthly")
         require_monthly(index, "Finding runs of months")
         smooth = running_mean(index, 3)
         if not (spread := float(smooth.std())) > 0:
@@ -133,7 +138,7 @@ def _with_signed_phases(index: xr.DataArray, title: str, notes: Notes) -> dict[s
 
 def _monthly(data: DataConfig, raw: xr.DataArray) -> xr.DataArray:
     """Another region of the fitted file, as monthly means if it is finer."""
-    resample = "monthly" if cadence(raw) == "daily" else data.resample
+    resample = "monthly" if TimeAxis.of(raw).is_submonthly else data.resample
     return open_raw(replace(data, cell_area=None, resample=resample))
 
 
@@ -175,11 +180,12 @@ def _published(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, x
             f"By its name or heading, {name} holds an SOI, which is negative in El Nino. Add "
             "data.index.warm_when_negative=true or, if you have negated it already, rename it."
         )
-    if cadence(raw) == "annual" and cadence(index.dropna("time")) != "annual":
-        raise InputError(
-            f"The data has one map a year, but {name} is monthly, and which months go with a "
-            "map is unknown. Give one value a year, dated as the maps are, or no data.index.path."
-        )
+    if TimeAxis.of(sparse := index.dropna("time").drop_encoding()).steps_per_year == 1:
+        index = sparse  # a table with one month a year is padded to all months
+    if is_dated(raw):
+        with named_as_typed(["period"], "data" if TimeAxis.of(index).period else "data.index"):
+            values_at(index, TimeAxis.of(raw), may_miss=True)  # refuses what cannot be paired
     if title is not None:
         return _with_signed_phases(index, title, notes)
-    return {"index": index.assign_attrs(warm_sign=sign), **({"oni": index} if sign > 0 else {})}
+    is_oni = sign > 0 and TimeAxis.of(index).is_monthly
+    return {"index": index.assign_attrs(warm_sign=sign), **({"oni": index} if is_oni else {})}

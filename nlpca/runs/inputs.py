@@ -1,6 +1,5 @@
 """From a data config to the field that is fitted."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -21,7 +20,8 @@ from nlpca.reading.choices import listed
 from nlpca.reading.field_files import open_field
 from nlpca.runs.config import DataConfig
 from nlpca.runs.notes import Notes
-from nlpca.times.calendar import is_dates, time_steps
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import is_dates
 
 FILE_OPTIONS = (
     "variable",
@@ -30,6 +30,7 @@ FILE_OPTIONS = (
     "duplicates",
     "cell_area",
     "stamps",
+    "period",
     "valid_range",
 )
 PREPARATION_OPTIONS = [option.name for option in fields(Preparation)]
@@ -75,11 +76,11 @@ def in_time_steps(data: DataConfig, raw: xr.DataArray, notes: Notes) -> DataConf
     """`data` with a running mean that is given in months as one in the field's time steps."""
     if data.running_mean_unit == "steps" or data.running_mean == 1:
         return data
-    if cadence(raw) == "annual" or data.season is not None:
+    if TimeAxis.of(raw).steps_per_year == 1 or data.season is not None:
         what = f"the {data.running_mean}-month running mean"
         notes.leave_out(what, "The data has one mean a year, which is taken as it is.")
         return replace(data, running_mean=1)
-    if not is_dated(raw) or time_steps(raw["time"])[1] != 12:
+    if not TimeAxis.of(raw).is_monthly:
         raise InputError(
             "A running mean in months needs monthly data. Add data.resample=monthly, or count "
             "time steps with data.running_mean_unit=steps."
@@ -87,25 +88,27 @@ def in_time_steps(data: DataConfig, raw: xr.DataArray, notes: Notes) -> DataConf
     return data
 
 
-def preparation(data: DataConfig) -> Preparation | None:
+def preparation(data: DataConfig, group: str = "data") -> Preparation | None:
     """The unfitted preparation that `data` asks for, or None if it asks for no step."""
     asked = Preparation(**{name: getattr(data, name) for name in PREPARATION_OPTIONS})
-    with named_as_typed(PREPARATION_OPTIONS, "data"):
+    with named_as_typed(PREPARATION_OPTIONS, group):
         asked.check_options()
     return None if asked == Preparation(anomalies=False) else asked
 
 
-def prepared(raw: xr.DataArray, data: DataConfig) -> tuple[xr.DataArray, Preparation | None]:
+def prepared(
+    raw: xr.DataArray, data: DataConfig, group: str = "data"
+) -> tuple[xr.DataArray, Preparation | None]:
     """The field to fit, and the fitted preparation that made it."""
-    if (fitted := preparation(data)) is None:
+    if (fitted := preparation(data, group)) is None:
         return raw, None
-    if data.anomalies and not is_dated(raw) and "year" not in raw.dims:
+    if data.anomalies and TimeAxis.of(raw).step is None:
         raise InputError(
             f"No dates were found in {data.path}, so its annual cycle cannot be removed. Give its "
             "time axis units such as 'days since 1900-01-01' or, to fit the values as they are, "
-            "add data.anomalies=false."
+            f"add {group}.anomalies=false."
         )
-    with named_as_typed(PREPARATION_OPTIONS, "data"):
+    with named_as_typed(PREPARATION_OPTIONS, group):
         return fitted.fit_transform(raw, dim=sample_dim(raw)), fitted
 
 
@@ -118,22 +121,16 @@ def is_dated(field: xr.DataArray) -> bool:
     return "time" in field.coords and is_dates(field["time"])
 
 
-def cadence(series: xr.DataArray) -> str | None:
-    """Whether dated values are "annual", "monthly" or "daily", at the nearest, if that shows."""
-    if not is_dated(series) or series.sizes.get("time", 1) < 2 or "lead" in series.dims:
-        return None
-    per_year = time_steps(series["time"])[1] or 12
-    return "annual" if per_year == 1 else "monthly" if per_year <= 12 else "daily"
-
-
 @contextmanager
 def named_as_typed(options: Iterable[str], group: str) -> Iterator[None]:
-    """In the block's errors, write `option=` as the command line takes it, `group.option=`."""
+    """To the block's errors, add how the command line takes the options that they name."""
     try:
         yield
     except InputError as error:
-        starts = rf"(?<![\w.])(?=({'|'.join(options)})(=| must ))"
-        raise InputError(re.sub(starts, f"{group}.", str(error))) from error
+        words = f" {error}".replace("(", " ").replace(" must ", "=")
+        if named := [f"{group}.{name}=" for name in options if f" {name}=" in words]:
+            raise InputError(f"{error} In a command, write {' or '.join(named)}") from error
+        raise
 
 
 def _absolute(path: str | None) -> str | None:

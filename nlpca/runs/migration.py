@@ -8,11 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from nlpca.conventions.provenance import SPREAD
 from nlpca.errors import InputError
+from nlpca.notices import gaps_unreported
+from nlpca.preprocess.annual_cycle import as_climatology, mean_and_spread
 from nlpca.preprocess.anomalies import anomalies
-from nlpca.preprocess.gaps import gaps_unreported
 from nlpca.preprocess.preparation import Preparation
 from nlpca.runs import folders, inputs
 from nlpca.runs.config import DataConfig, TrainConfig, literal
@@ -46,11 +49,19 @@ def update_run(run: Any, version: int, folder: Path) -> None:
         _attach_preparation(run.fitted_models, run.config.data, folder)
         run.metrics["notes"] += _classifier_notes(run.config) if run.classifier else []
         run.metrics["wording"] = _WORDING_OF_FORMAT_1
+    if version <= 2:
+        # Months are counted as they were, but other time steps are not.
+        is_monthly = run.preprocessors[0].samples.is_monthly
+        for name, group in run.analyses.items():
+            if name.startswith("fingerprint") and not is_monthly:
+                del group["step"]
 
 
 def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
     """Each key that format 3 added gets the value that does what 0.2.0 did."""
-    return options | {"imports": []}
+    data = options["data"] | dict.fromkeys(("period", "low_pass", "high_pass", "filter_length"))
+    data["index"]["period"] = None
+    return options | {"imports": [], "data": data}
 
 
 def _options_from_format_1(options: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -69,6 +80,9 @@ def _attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) -
     if (unfitted := inputs.preparation(data)) is None:
         return
     climatology = xr.load_dataarray(folder / folders.CLIMATOLOGY) if data.anomalies else None
+    if climatology is not None:  # which held the spread of the anomalies alone
+        seasonal = mean_and_spread(as_climatology(climatology))[1]
+        climatology.attrs[SPREAD] = np.hypot(seasonal, climatology.attrs.get("anomaly_rms", 0.0))
     preparation = Preparation.from_climatology(climatology, **unfitted.get_params())
     if data.detrend:
         # If the source cannot give the trend again, the preparation refuses data and says why.

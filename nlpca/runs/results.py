@@ -8,15 +8,19 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.regridding import on_fitted_grid, with_margin
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.drift import remove_drift
-from nlpca.preprocess.gaps import gaps_unreported
-from nlpca.preprocess.several import Maps, first_field
+from nlpca.preprocess.several import Maps, by_field, first_field
+from nlpca.reading.joining import common_dates
 from nlpca.runs import further_fields, inputs
 from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, typed
-from nlpca.runs.fingerprint import by_fingerprint, gives_fitted_scores, has_fingerprint
+from nlpca.runs.fingerprint import (
+    is_unchanged,
+)
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
-from nlpca.times.calendar import common_dates
+from nlpca.times.pairing import values_at
+from nlpca.times.periods import PERIOD
 
 
 class Results(dict[str, Any]):
@@ -58,11 +62,8 @@ class Results(dict[str, Any]):
         config, stored = self.run.config, self.run.analyses
         with self.notes.optional("all that needs the fitted field"), gaps_unreported():
             raw = self._by_name(inputs.open_raw(config.data), further_fields.open_further(config))
-            if (fields := by_fingerprint(raw)).keys() <= stored.keys():
-                unchanged = all(has_fingerprint(x, stored[name]) for name, x in fields.items())
-            else:
-                unchanged = gives_fitted_scores(self.run.model, raw)
-            if not unchanged:
+            raw = by_field(self._as_fitted, raw)
+            if not is_unchanged(raw, stored, self.run.model):
                 source = config.data.path or "The simulated data"
                 source += ", or the file of a further field," * bool(config.fields)
                 raise InputError(f"{source} has changed since the run was trained.")
@@ -90,7 +91,7 @@ class Results(dict[str, Any]):
         field = first_field(self.all_fields)
         if field is None or not (self.run.config.fields or self.run.preprocessors[0].lagged):
             return field
-        return field.sel({self.sample_dim: self._frame[self.sample_dim].values})
+        return values_at(field, self.run.preprocessors[0].samples.times)
 
     def prepared(self, raw: xr.DataArray) -> xr.DataArray:
         """A raw main field that the model has accepted, as the field that its scores describe."""
@@ -123,12 +124,12 @@ class Results(dict[str, Any]):
 
     def read_forecast(self) -> Maps:
         """The ensemble of `forecast.path`, with those of any further fields."""
-        main = self._read(self.config.forecast, is_forecast=True)
+        main = self._read(self.config.forecast, "forecast")
         if self.config.hindcasts:
             if self.run.config.fields or self.raw is None:
                 raise InputError("hindcasts needs a run of one field, and its unchanged file.")
             file = replace(self.config.forecast, path=self.config.hindcasts)
-            past = self._read(file, is_forecast=True)
+            past = self._read(file, "forecast")
             return remove_drift(main, hindcasts=past, observed=self.raw)
         return self._by_name(main, self._read_further(self.config.forecast, "forecast_fields"))
 
@@ -145,31 +146,28 @@ class Results(dict[str, Any]):
             options = dict.fromkeys(vars(main)) | given.get(name, {})
             if not options["path"] and data.path == self.run.config.data.path:
                 options = vars(main) | {"variable": data.variable} | given.get(name, {})
-            with further_fields.named_for(name, group):
+            with further_fields.named_for(name, group) as own:
                 if not options["path"]:
                     raise InputError(f"The run needs it too. Add +{group}.{name}.path=FILE.")
                 file = typed(literal(options), FileConfig)
-                found[name] = self._read(file, is_forecast=group != "fields", data=data)
+                found[name] = self._read(file, own, data)
         return found
 
     def _read(
-        self, file: FileConfig, *, is_forecast: bool = False, data: DataConfig | None = None
+        self, file: FileConfig, group: str = "data", data: DataConfig | None = None
     ) -> xr.DataArray:
         """A further file, read as the fitted one was but for the options that it has itself."""
         data = data or self.run.config.data
-        if is_forecast and data.resample == "monthly":  # leads cannot be averaged
+        if "forecast" in group and data.resample == "monthly":  # leads cannot be averaged
             data = replace(data, resample=None)
         lat, lon = with_margin(data.lat, data.lon)  # in case it has to be regridded
-        raw = inputs.open_raw(
-            replace(data, **vars(file), lat=lat, lon=lon, time=None, cell_area=None),
-            "forecast" if is_forecast else "data",
-        )
-        fitted, new = inputs.cadence(self._frame), inputs.cadence(raw)
-        if data.season is None and fitted and new and new != fitted:
-            raise InputError(
-                f"The run was fitted to {fitted} data, but the dates in {file.path} are {new}. "
-                f"Give {fitted} values, or train again with data.resample."
-            )
+        data = replace(data, **vars(file), lat=lat, lon=lon, time=None, cell_area=None)
+        return self._as_fitted(inputs.open_raw(data, group))
+
+    def _as_fitted(self, raw: xr.DataArray) -> xr.DataArray:
+        """If the fitted dates declared no period, these do not either, and so go with them."""
+        if "time" in raw.coords and self.run.preprocessors[0].samples.period is None:
+            raw["time"].attrs.pop(PERIOD, None)
         return raw
 
 
@@ -179,10 +177,10 @@ def main_maps(maps: Maps) -> xr.DataArray:
 
 
 def joined(fitted: xr.DataArray, new: xr.DataArray) -> xr.DataArray:
-    """Both records on one calendar; in months that they share, the fitted one."""
+    """Both records on one calendar; at times that they share, the fitted one."""
     new = new if "time" in new.dims else new.expand_dims("time")
     both = [
-        each.assign_coords(time=dates)
+        each.assign_coords(time=("time", dates, fitted["time"].attrs))
         for each, dates in zip(
             (fitted, new), common_dates([fitted["time"], new["time"]]), strict=True
         )

@@ -10,6 +10,7 @@ from nlpca.conventions.provenance import phases_of, source_of
 from nlpca.errors import InputError
 from nlpca.options import check_count, check_flag
 from nlpca.statistics.episodes import Episodes, Span
+from nlpca.times.calendar import WRITTEN_MONTH
 
 _log = logging.getLogger(__name__)
 
@@ -25,23 +26,24 @@ def analogues(
     span: Span = "peak",
     past_only: bool = False,
 ) -> xr.Dataset:
-    """Find the months, or events, most like a given one: those nearest it in an embedding.
+    """Find the times, or events, most like a given one: those nearest it in an embedding.
 
     Parameters
     ----------
     scores : xarray.DataArray
-        Monthly scores of any model, (time, mode).
+        Dated scores of any model, (time, mode), with any time step.
     when : str or date
-        The target month, such as "1997-12". With `events`, an event's name or a month within it.
+        The target, such as "1997-12" or "1997-12-25".
+        With `events`, an event's name or a month within it.
     n : int, default 5
         How many analogues to find. Fewer come back, with a warning, if there are no more.
     gap : int, default 12
-        Leave out whatever lies within this many months of the target, and months as close to a
+        Leave out whatever lies within this many months of the target, and times as close to a
         nearer analogue.
     field : xarray.DataArray, optional
-        Monthly maps to average over the target and over its analogues.
+        Maps to average over the target and over its analogues.
     events : xarray.Dataset, optional
-        Compare these events instead of single months.
+        Compare these events instead of single times.
         A table along `event` with `name`, `phase`, `peak`, `start`, `end` and `peak_time`, such as
         `enso_events` gives. Events that peak outside the scores' months are left out.
     span : {"peak", "whole"}
@@ -68,16 +70,15 @@ def analogues(
     check_flag("past_only", past_only)
     check_count("n", n)
     check_count("gap", gap, least=0)
-    pool = (
-        Episodes.of_months(scores) if events is None else Episodes.of_events(scores, events, span)
-    )
+    pool = Episodes.of_times(scores) if events is None else Episodes.of_events(scores, events, span)
     target = pool.find(when)
     distance = np.linalg.norm(pool.points - pool.points[target], axis=1)
 
     def apart_from(one: int) -> np.ndarray:
-        return (pool.first > pool.last[one] + gap) | (pool.last < pool.first[one] - gap)
+        reach = gap * WRITTEN_MONTH
+        return (pool.start >= pool.end[one] + reach) | (pool.end <= pool.start[one] - reach)
 
-    allowed = apart_from(target) & ((pool.first < pool.first[target]) | (not past_only))
+    allowed = apart_from(target) & ((pool.start < pool.start[target]) | (not past_only))
     chosen: list[int] = []
     while len(chosen) < n and allowed.any():
         chosen.append(int(np.where(allowed, distance, np.inf).argmin()))
@@ -111,7 +112,7 @@ def event_distances(
     Parameters
     ----------
     scores : xarray.DataArray
-        Monthly scores of any model, (time, mode).
+        Dated scores of any model, (time, mode), with any time step.
     events : xarray.Dataset
         A table along `event` with `name`, `phase`, `peak`, `start`, `end` and `peak_time`, such as
         `enso_events` gives. Events that peak outside the scores' months are left out.

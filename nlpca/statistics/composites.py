@@ -8,16 +8,19 @@ import xarray as xr
 
 from nlpca.conventions.provenance import attrs_of, phases_of, source_of
 from nlpca.errors import InputError
-from nlpca.grids.axes import map_dims, named
+from nlpca.grids.axes import as_field, map_dims, named
 from nlpca.grids.maps import as_maps
 from nlpca.options import check_number, check_share
-from nlpca.preprocess.seasons import Season, season_months, season_name
 from nlpca.statistics.regression import with_members_of
 from nlpca.statistics.significance import regress_columns, significant
-from nlpca.tiles.chunks import is_small, load_or_chunk
-from nlpca.tiles.matrix import TiledMatrix, compact
+from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import column_means
-from nlpca.times.months import distinct_months, month_name, month_rows
+from nlpca.times.averaging import seasonal_means
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import WRITTEN_MONTH, years_name
+from nlpca.times.pairing import dated_axis, paired
+from nlpca.times.periods import Season, season_months
+from nlpca.times.steps import MONTH
 
 _log = logging.getLogger(__name__)
 
@@ -39,13 +42,13 @@ def composites(
     Parameters
     ----------
     anom : xarray.DataArray
-        Monthly anomalies, (time, lat, lon).
+        Anomalies with any time step, (time, lat, lon).
     index : xarray.DataArray
-        Any monthly series, (time,). It is matched to the field by year and month. If both have
+        Any series, (time,). It is matched to the field by date, as in `regress`. If both have
         ensemble members, these are pooled.
     season : str, sequence of int or None, default "NDJ"
         Consecutive months, by their initials or numbers. Only complete seasons count. With None
-        each time is taken by itself, which suits a field and an index of seasonal means.
+        each time is taken by itself, which suits a field of seasonal or annual means.
     threshold : float, default 1.0
         The number of standard deviations that x must exceed, in either direction.
     false_discovery_rate : float or None, default 0.05
@@ -72,18 +75,17 @@ def composites(
     check_number("threshold", threshold, zero_allowed=True)
     if false_discovery_rate is not None:
         check_share("false_discovery_rate", false_discovery_rate)
-    anom = named(anom)
-    months = distinct_months(anom)
-    rows = _season_rows(months, season)
-    label = (
-        anom.attrs.get("season", "ALL") if season is None else season_name(season_months(season))
-    )
-    positions, found = month_rows(index, anom["time"])
+    anom, index = as_field(anom), named(index)
+    dated_axis(anom)
     samples = ["time", *["member"] * ("member" in anom.dims and "member" in index.dims)]
     if index.ndim > len(samples):
         raise InputError(f"The index has dimensions {index.dims}. Select one series along `time`.")
-    values = with_members_of(anom, index).variable.transpose(*samples).values.astype(float)
-    x = np.where(found[:, None], values[positions].reshape(len(months), -1), np.nan)[rows].mean(1)
+    if season is not None:
+        anom = seasonal_means(anom, season_months(season))
+    anom, index = paired(anom, with_members_of(anom, index))
+    axis = TimeAxis.of(anom)
+    label = anom.attrs.get("season", axis.period if axis.span > MONTH and axis.period else "ALL")
+    x = index.variable.transpose(*samples).values.astype(float).reshape(len(axis.steps), -1)
     known = x[~np.isnan(x)]
     x = (x - known.mean()) / known.std() if np.unique(known).size > 1 else 0 * x
     chosen = {"warm": x > threshold, "cold": x < -threshold}  # each (season, member)
@@ -92,13 +94,10 @@ def composites(
         raise InputError(
             f"Of {known.size} complete {label} seasons, {counts['n_warm']} have a high index and "
             f"{counts['n_cold']} a low one, but each composite needs one. Use a longer record or a "
-            "lower threshold; for seasonal means, pass season=None."
+            "lower threshold."
         )
-    anom = load_or_chunk(anom).transpose(*samples, ...)
-    used = ~np.isnan(x) if false_discovery_rate else chosen["warm"] | chosen["cold"]
-    used = used.any(axis=1)
-    rows, x, chosen = rows[used], x[used], {name: each[used] for name, each in chosen.items()}
-    means = _seasonal_means(anom, len(samples), rows)
+    anom = anom.transpose(*samples, ...)
+    means = TiledMatrix.of(anom.data, len(samples))
     warm, cold = (column_means(means[each.ravel()]) for each in chosen.values())
     parts = _parts(x, chosen)
     maps = {
@@ -115,7 +114,7 @@ def composites(
         variables[name] = grid.dims, values.reshape(grid.shape), about
     for name, seasons in chosen.items():
         members = anom["member"].values if len(samples) > 1 else None
-        variables[f"{name}_years"] = f"{name}_season", _season_names(months[rows], seasons, members)
+        variables[f"{name}_years"] = f"{name}_season", _season_names(axis, seasons, members)
     if false_discovery_rate is not None:
         cells = map_dims(grid) or grid.dims
         membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
@@ -136,42 +135,18 @@ def _parts(x: np.ndarray, chosen: dict[str, np.ndarray]) -> np.ndarray:
     return np.full((2, 2), np.nan)
 
 
-def _season_names(months: np.ndarray, chosen: np.ndarray, members: np.ndarray | None) -> np.ndarray:
-    """Each chosen season's year or years, as in 1997-98, or its month if a year has several."""
-    first, last = months[:, 0] // 12, months[:, -1] // 12
-    is_yearly, names = len(np.unique(first)) == len(first), []
-    for season, member in np.argwhere(chosen):
-        name = str(first[season]) if is_yearly else month_name(months[season, 0])
-        name += f"-{last[season] % 100:02d}" if last[season] > first[season] else ""
-        names.append(name if members is None else f"{name} (member {members[member]})")
-    return np.array(names)
-
-
-def _season_rows(months: np.ndarray, season: Season | None) -> np.ndarray:
-    """(season, month) positions in time, for the seasons that have all their months."""
-    if season is None:
-        return np.arange(months.size)[:, None]
-    wanted = season_months(season)
-    position = np.full(np.ptp(months) + len(wanted), -1)
-    position[months - months.min()] = np.arange(months.size)
-    starts = np.sort(months[months % 12 + 1 == wanted[0]]) - months.min()
-    rows = position[starts[:, None] + np.arange(len(wanted))]
-    return rows[(rows >= 0).all(axis=1)]
-
-
-def _seasonal_means(anom: xr.DataArray, n_sample_axes: int, rows: np.ndarray) -> TiledMatrix:
-    """A row for each season and member. A cell that lacks any month of a season has no mean."""
-    means: Any
-    data, dtype = anom.data, np.result_type(anom.dtype, np.float32)
-    if isinstance(data, np.ndarray):
-        means = np.empty((len(rows), *data.shape[1:]), dtype)
-        for season, months in enumerate(rows):
-            np.add.reduce(data[compact(months)], out=means[season, ...], dtype=dtype)
-        means /= rows.shape[1]
-    else:
-        # Dask reads a plain slice alone, but for a list of positions it may read whole chunks.
-        means = np.stack([data[compact(months)].mean(axis=0, dtype=dtype) for months in rows])
-        means = (
-            means.compute() if is_small(means.nbytes) else load_or_chunk(xr.DataArray(means)).data
-        )
-    return TiledMatrix.of(means, n_sample_axes)
+def _season_names(axis: TimeAxis, chosen: np.ndarray, members: np.ndarray | None) -> np.ndarray:
+    """Each chosen season's year or years, as in 1997-98, or its date if a year has several."""
+    names = axis.labels()
+    if axis.steps_per_year == 1:
+        years = [axis.time.dt.year.values] * 2
+        if axis.period:
+            starts, ends = axis.edges(axis.steps)
+            years = [keys // WRITTEN_MONTH // 12 for keys in (starts, ends - 1)]
+        names = np.array(list(map(years_name, *years)))
+    seasons, member = np.nonzero(chosen)
+    if members is None:
+        return names[seasons]
+    return np.array(
+        [f"{n} (member {m})" for n, m in zip(names[seasons], members[member], strict=True)]
+    )

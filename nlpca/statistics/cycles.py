@@ -6,10 +6,11 @@ import numpy as np
 import xarray as xr
 
 from nlpca.errors import InputError
+from nlpca.grids.axes import named
 from nlpca.grids.maps import samples_first
 from nlpca.options import check_count
 from nlpca.preprocess.several import as_fields, by_field, match_fields
-from nlpca.times.calendar import time_steps
+from nlpca.times.axis import TimeAxis
 
 _MOST_PHASES = 360
 
@@ -76,6 +77,11 @@ def phase_composites(field: Any, angle: xr.DataArray, *, n_phases: int = 8) -> A
     centres = direction * ((phase - 0.5) * width - np.pi)
 
     def composite(own: xr.DataArray) -> xr.DataArray:
+        axes = TimeAxis.of(angle), TimeAxis.of(named(own))
+        if all(axis.is_dated for axis in axes) and axes[1].span > axes[0].span:
+            raise InputError(
+                f"An angle has no mean, so {axes[0]} cannot sort a field of {axes[1]}."
+            )
         matched = match_fields({"angle": angle, "field": own}, angle.dims[0])
         angles, maps = matched["angle"].reset_coords(drop=True), matched["field"]
         inside = (direction * angles + np.pi) // width % n_phases + 1 == phase
@@ -96,7 +102,7 @@ def _one_mode(angle: Any) -> xr.DataArray:
 
 def _mean_advance(angle: xr.DataArray) -> float:
     """The mean change from one time step to the next, each taken the short way round."""
-    follows = np.diff(time_steps(angle[angle.dims[0]])[0]) == 1
+    follows = np.diff(TimeAxis.of(angle).steps) == 1
     changes = (np.diff(angle.values, axis=0)[follows] + np.pi) % (2 * np.pi) - np.pi
     if not np.isfinite(changes).any():
         raise InputError("The angle has no two times in a row, so its direction is unknown.")

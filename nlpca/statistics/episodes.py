@@ -1,7 +1,7 @@
-"""Single months, or events of several months, as points in an embedding."""
+"""Single times, or events of several months, as points in an embedding."""
 
-import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,39 +10,44 @@ import xarray as xr
 from nlpca.conventions.provenance import attrs_of
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
+from nlpca.notices import report_dropped
 from nlpca.options import check_choice
-from nlpca.times.calendar import describe_span, month_number
-from nlpca.times.months import distinct_months, month_name, monthly_scores
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import WRITTEN_MONTH, describe_span, keys_of_span, month_number
+from nlpca.times.pairing import dated_axis, values_at
+from nlpca.times.periods import DECLARE_PERIOD
+from nlpca.times.steps import MONTH
 
 Span = Literal["peak", "whole"]
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """Single months or events, each a point in the embedding.
+    """Single times or events, each a point in the embedding.
 
     Attributes
     ----------
     table : the `name` and `time` of each, along `event`; for events also `phase` and `peak`.
-    months : the month numbers whose scores each averages.
-    first, last : (episode,) month numbers of their ends.
+    axis : the scores' times.
+    rows : which of those times each averages.
+    start, end : (episode,) `date_keys` at which each starts and ends.
     points : (episode, mode) mean scores.
     """
 
     table: xr.Dataset
-    months: list[np.ndarray]
-    first: np.ndarray
-    last: np.ndarray
+    axis: TimeAxis
+    rows: list[np.ndarray]
+    start: np.ndarray
+    end: np.ndarray
     points: np.ndarray
 
     @classmethod
-    def of_months(cls, scores: xr.DataArray) -> Self:
-        """Every month that has scores."""
-        scores = monthly_scores(scores)
-        months = month_number(scores["time"])
-        columns = {"name": list(map(month_name, months)), "time": scores["time"].values}
-        table = xr.Dataset({name: ("event", column) for name, column in columns.items()})
-        return cls(table, list(months[:, None]), months, months, scores.values)
+    def of_times(cls, scores: xr.DataArray) -> Self:
+        """Every time that has scores."""
+        axis = TimeAxis.of(scores := complete_scores(scores))
+        table = xr.Dataset({"name": ("event", axis.labels()), "time": ("event", axis.time.values)})
+        rows = list(np.arange(len(scores))[:, None])
+        return cls(table, axis, rows, *axis.edges(axis.steps), scores.values)
 
     @classmethod
     def of_events(cls, scores: xr.DataArray, events: xr.Dataset, span: Span) -> Self:
@@ -51,53 +56,87 @@ class Episodes:
         if not isinstance(events, xr.Dataset) or not set(needed) <= set(events.variables):
             raise InputError(f"`events` must be a Dataset with {needed} along `event`.")
         check_choice("span", span, ("peak", "whole"))
-        scores = monthly_scores(scores)
-        have = month_number(scores["time"])
-        if events.sizes["event"]:
-            events = events.isel(event=np.isin(month_number(events["peak_time"]), have))
+        axis = TimeAxis.of(scores := complete_scores(scores))
+        if axis.period is None:
+            raise InputError(f"Events cannot be placed among {axis}. {DECLARE_PERIOD}")
+        starts, ends = axis.edges(axis.steps)
+
+        def meets(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+            """(event, time): whether a time's period reaches into these months."""
+            return (ends > first[:, None] * WRITTEN_MONTH) & (
+                starts < (last[:, None] + 1) * WRITTEN_MONTH
+            )
+
+        if n_events := events.sizes["event"]:
+            peak = month_number(events["peak_time"])
+            events = events.isel(event=meets(peak, peak).any(1))
         if not events.sizes["event"]:
             raise InputError(
                 f"No event peaks within the scores, which cover {describe_span(scores['time'])}. "
                 "Use a longer period, or events from an index that overlaps it."
             )
+        report_dropped(events.sizes["event"], n_events, "events, which peak outside the scores")
         first, last, peak = (month_number(events[name]) for name in ("start", "end", "peak_time"))
-        low, high = (peak - 1, peak + 1) if span == "peak" else (first, last)
-        inside = (have >= low[:, None]) & (have <= high[:, None])
+        reach = 1 if axis.span <= MONTH else 0  # a seasonal mean is the peak's season by itself
+        inside = meets(peak - reach, peak + reach) if span == "peak" else meets(first, last)
         points = inside @ scores.values / inside.sum(axis=1, keepdims=True)
         table = events[["name", "phase", "peak"]].assign(time=events["peak_time"]).drop_attrs()
-        return cls(table, [have[row] for row in inside], first, last, points)
+        rows = [np.flatnonzero(row) for row in inside]
+        return cls(table, axis, rows, first * WRITTEN_MONTH, (last + 1) * WRITTEN_MONTH, points)
 
     def find(self, when: Any) -> int:
-        """The position of the episode with this name, or else of the one that holds this month."""
+        """The position of the episode with this name, or else of the one that holds this date."""
         text = str(when.values if isinstance(when, xr.DataArray) else when).strip()
         names = self.table["name"].values
         found = np.flatnonzero(names == text)
-        date = re.fullmatch(r"(\d{1,4})(?:-(0?[1-9]|1[0-2])(?:-\d\d?(?:[T ].*)?)?)?", text)
-        if not len(found) and date:
-            low, high = (int(date[1]) * 12 + int(date[2] or month) - 1 for month in (1, 12))
-            found = np.flatnonzero((self.first <= high) & (self.last >= low))
+        if not len(found):
+            found = np.flatnonzero(names == text.replace("T", " ")[:16])
+        if not len(found):
+            with suppress(InputError):
+                first, end = keys_of_span((text, text), "when", by_day=True)
+                found = np.flatnonzero((self.start < end) & (self.end > first))
         if len(found) != 1:
             raise InputError(
-                f"when={text!r} matches {len(found)} of the {len(names)} months or events, which "
-                f"run from {names[0]} to {names[-1]}. Give one by its name, or a month within it "
-                "as in '1997-12'."
+                f"when={text!r} matches {len(found)} of the {len(names)} times or events, which "
+                f"run from {names[0]} to {names[-1]}. Give one by its name, or a date within it."
             )
         return int(found[0])
 
     def composite(self, field: xr.DataArray, chosen: Any) -> xr.DataArray:
         """The mean of these episodes' mean maps, so that long ones count no more than short."""
-        field = named(field)
-        row_of = {month: row for row, month in enumerate(distinct_months(field))}
-        means = []
-        for months in (self.months[n] for n in chosen):
-            if absent := [month for month in months if month not in row_of]:
+        field, means = named(field), []
+        if dated_axis(field).span > self.axis.span:
+            raise InputError(
+                f"The field holds {TimeAxis.of(field)}, but the scores hold {self.axis}. Pass the "
+                "field that the scores came from."
+            )
+        for rows in (self.rows[n] for n in chosen):
+            times = replace(self.axis, time=self.axis.time[rows], steps=self.axis.steps[rows])
+            maps = values_at(field, times, may_miss=True).compute().astype(float)
+            if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values).any():
                 raise InputError(
                     f"The field covers {describe_span(field['time'])} and lacks "
-                    f"{month_name(absent[0])}. Pass the field that the scores came from."
+                    f"{times.labels()[absent][0]}. Pass the field that the scores came from."
                 )
-            rows = [row_of[month] for month in months]
-            means.append(field.isel(time=rows).astype(float).mean("time"))
+            means.append(maps.mean("time"))
         mean = xr.concat(means, "episode", coords="minimal", compat="override").mean("episode")
         attrs = {"long_name": str(field.name or "composite")}
         attrs |= attrs_of(field, "long_name", "units", "source")
-        return mean.compute().drop_attrs(deep=False).assign_attrs(attrs)
+        return mean.drop_attrs(deep=False).assign_attrs(attrs)
+
+
+def complete_scores(scores: xr.DataArray) -> xr.DataArray:
+    """A model's float (time, mode) scores in order of time, without the times that have none."""
+    dated_axis(scores)
+    axes = ("time", "mode")
+    scores = scores if "mode" in scores.dims else scores.expand_dims("mode")
+    scores = scores.squeeze([d for d, n in scores.sizes.items() if n == 1 and d not in axes])
+    if scores.ndim != 2:
+        raise InputError(
+            f"The scores must lie along time and mode alone, not {list(scores.dims)}. Pass a "
+            "model's scores(), and select one member if there are several."
+        )
+    scores = scores.transpose(*axes).sortby("time").dropna("time").astype(float, keep_attrs=True)
+    if not scores.size:
+        raise InputError("All the scores are missing. Pass a fitted model's scores().")
+    return scores

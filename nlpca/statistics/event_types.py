@@ -31,14 +31,14 @@ def event_types(
     Parameters
     ----------
     scores : xarray.DataArray
-        Monthly scores of any model, (time, mode).
+        Dated scores of any model, (time, mode), with any time step.
     events : xarray.Dataset
         A table along `event` with `name`, `phase`, `peak`, `start`, `end` and `peak_time`, such as
         `enso_events` gives. Events that peak outside the scores' months are left out.
     n_types : int
         The number of types.
     field : xarray.DataArray, optional
-        Monthly maps to average over each type.
+        Maps to average over each type.
     span : {"peak", "whole"}
         An event lies at its mean score over the three months around its peak, or over all its
         months. Months without scores are left out of that mean.

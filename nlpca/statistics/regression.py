@@ -13,16 +13,7 @@ from nlpca.grids.maps import as_maps
 from nlpca.options import check_count, check_share
 from nlpca.statistics.significance import Regression, regress_columns, significant
 from nlpca.tiles.matrix import TiledMatrix
-from nlpca.times.calendar import (
-    DAY,
-    date_keys,
-    is_dates,
-    is_submonthly,
-    month_number,
-    month_starts,
-    time_steps,
-)
-from nlpca.times.months import match_months
+from nlpca.times.pairing import paired
 
 _LONGEST_LAG = 10**5
 _LEAST_TIMES = 4
@@ -44,7 +35,8 @@ def regress(
         interest. Each cell uses the times at which both it and the series have a value.
     series : xarray.DataArray
         An index, (time,), or a model's `scores()`, which give a map for each mode. It is matched
-        to the field by date, in any calendar. If both have ensemble members, these are pooled.
+        to the field by date, in any calendar, and whichever has the shorter time step is averaged
+        over the other's periods. If both have ensemble members, these are pooled.
     lag : int, default 0
         How many of its time steps the field comes after the series. Negative means before.
     false_discovery_rate : float, default 0.05
@@ -69,9 +61,8 @@ def regress(
     check_share("false_discovery_rate", false_discovery_rate)
     field, series = as_field(field), named(series)
     samples = sample_dims(field, series)
-    field = field.transpose(*samples, ...)
-    matched = _lagged(with_members_of(field, series), field[samples[0]], lag)
-    matched = matched.transpose(..., *samples)
+    field, matched = paired(field, with_members_of(field, series), samples[0], lag)
+    field, matched = field.transpose(*samples, ...), matched.transpose(..., *samples)
     own = matched.dims[: -len(samples)]
     n_members = field.shape[1] if len(samples) > 1 else 1
     values = matched.values.astype(float).reshape(-1, len(field), n_members)
@@ -120,35 +111,6 @@ def with_members_of(field: xr.DataArray, series: xr.DataArray) -> xr.DataArray:
     if not (have.is_unique and wanted.isin(have).all()):
         raise InputError("The series lacks some of the field's members. Select the same in both.")
     return series.isel(member=have.get_indexer(wanted))
-
-
-def _lagged(series: xr.DataArray, time: xr.DataArray, lag: int) -> xr.DataArray:
-    """The series `lag` steps before each of the field's times, and NaN where it has no value."""
-    dim = time.dims[0]
-    steps, per_year = time_steps(time)
-    if is_dates(time) and (per_year or 12) <= 12:
-        earlier = month_number(time) - lag * 12 // (per_year or 12)
-        return match_months(series, xr.DataArray(month_starts(earlier), dims="time"))
-    if is_dates(time) != is_dates(series[dim]):
-        raise InputError(f"Only one of the field and the series has dates along `{dim}`.")
-    if dim not in series.coords and series.sizes[dim] != time.size:
-        raise InputError(f"Without labels along `{dim}`, the series needs {time.size} values.")
-    if not is_dates(time):
-        matched = _at(series, dim, series[dim].values, time.values)
-    elif not is_submonthly(series[dim]):
-        matched = match_months(series, time)
-    else:
-        resolution = 1 if (per_year or 0) > 366 else DAY
-        have, wanted = (date_keys(each, resolution=resolution) for each in (series[dim], time))
-        matched = _at(series, dim, have, wanted)
-    return _at(matched, dim, steps, steps - lag) if lag else matched
-
-
-def _at(series: xr.DataArray, dim: Hashable, have: np.ndarray, wanted: np.ndarray) -> xr.DataArray:
-    if len(np.unique(have)) < len(have):
-        raise InputError("The series has several values for one time of the field. Average them.")
-    labelled = series.reset_coords(drop=True).assign_coords({dim: have})
-    return labelled.reindex({dim: wanted})
 
 
 def _standardised(values: np.ndarray, lag: int) -> np.ndarray:

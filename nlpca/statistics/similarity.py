@@ -12,6 +12,8 @@ from nlpca.options import check_flag
 from nlpca.tiles.chunks import load_or_chunk
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import pair_moments
+from nlpca.times.axis import TimeAxis
+from nlpca.times.pairing import on_common_times
 
 _ROUNDING = 1e-12  # a series that varies by less than this part of its mean is constant
 
@@ -151,9 +153,14 @@ def _require_same_cells(a: xr.DataArray, b: xr.DataArray) -> None:
 def _aligned(
     a: xr.DataArray, b: xr.DataArray, dim: str | None = None
 ) -> tuple[xr.DataArray, xr.DataArray]:
-    """Both on the same coordinates. One may be a part of the other."""
+    """Both on the same coordinates. One may be a part of the other, or have a shorter step."""
     if dim is not None and not (dim in a.dims and dim in b.dims):
         raise InputError(f"Both need the dimension {dim!r}, but they have {a.dims} and {b.dims}.")
+    if "time" in a.dims and "time" in b.dims:
+        first, second = TimeAxis.of(a, "time"), TimeAxis.of(b, "time")
+        is_dated = first.is_dated and second.is_dated and min(a["time"].size, b["time"].size) > 1
+        if is_dated and (first.span, first.period) != (second.span, second.period):
+            a, b = on_common_times({"first": a, "second": b}).values()
     shared = [name for name in a.dims if name in b.dims]
     try:
         left, right = xr.align(a, b, join="inner", copy=False)

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri, stdtrit
 
+from nlpca.times.blocks import equal_blocks, jackknife
 from nlpca.times.calendar import month_number
 
 MEASURES = ("correlation", "rmse", "crps", "brier_skill", "reliability", "coverage")
@@ -102,9 +103,10 @@ def skill_of(
     skill = _measures(total, climatology)
     gain = skill[:, :, :1] - skill[:, :, 1:]
     partial = _measures(total - sums, climatology, axis=2)
-    half = _jackknife_half_width(
-        partial[:, :, :, :1] - partial[:, :, :, 1:], sums[:, :, :1, ..., 0]
-    )
+    without_block = (partial[:, :, :, :1] - partial[:, :, :, 1:]).swapaxes(0, 1)
+    with np.errstate(invalid="ignore"):
+        error, degrees_of_freedom = jackknife(without_block, sums[:, None, :, :1, ..., 0] > 0)
+    half = error * stdtrit(degrees_of_freedom, (1 + _CONFIDENCE) / 2)
 
     by_method = ("measure", "season", "model", *frame.dims)
     by_baseline = ("measure", "season", "baseline", *frame.dims)
@@ -146,7 +148,7 @@ def _sums(terms: np.ndarray, months: np.ndarray, reach: int) -> np.ndarray:
     """(block, season, method, ..., term) from (start, method, ..., term)."""
     span = np.ptp(months) + 1
     n_blocks = np.clip(span // max(_BLOCK_MONTHS, reach), 1, _MOST_BLOCKS)
-    block = (months - months.min()) * n_blocks // span
+    block = equal_blocks(months, n_blocks)
     season = 1 + (months + 1) % 12 // 3
     sums = np.zeros((n_blocks, len(SEASONS), *terms.shape[1:]))
     np.add.at(sums, (block, season), terms)
@@ -168,13 +170,3 @@ def _measures(sums: np.ndarray, climatology: int, axis: int = 1) -> np.ndarray:
         count, predicted, happened = np.split(means[..., 10:], 3, axis=-1)
         reliability = ((predicted - happened) ** 2 / np.where(count == 0, 1, count)).sum(-1) / 3
     return np.stack([correlation, np.sqrt(squared), crps, brier_skill, reliability, covered])
-
-
-def _jackknife_half_width(without_block: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Half a t interval, from (measure, block, ...) values and each block's (block, ...) starts."""
-    used = counts > 0
-    n = np.where(used.sum(0) > 2, used.sum(0), np.nan)
-    with np.errstate(invalid="ignore"):
-        mean = (without_block * used).sum(1, keepdims=True) / n
-        variance = ((without_block - mean) ** 2 * used).sum(1) * (n - 1) / n
-    return stdtrit(n - 1, (1 + _CONFIDENCE) / 2) * np.sqrt(variance)

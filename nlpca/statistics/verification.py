@@ -5,10 +5,15 @@ import xarray as xr
 
 from nlpca.conventions.provenance import source_of
 from nlpca.errors import InputError
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_number
+from nlpca.statistics.episodes import complete_scores
 from nlpca.statistics.skill import Edge, ensemble_forecast, normal_forecast, phase_of, skill_of
-from nlpca.times.calendar import month_number, valid_time
-from nlpca.times.months import monthly_scores
+from nlpca.times.averaging import MONTHS_IN, resampled
+from nlpca.times.axis import TimeAxis
+from nlpca.times.calendar import WRITTEN_MONTH, month_number
+from nlpca.times.leads import start_keys, valid_time
+from nlpca.times.pairing import at_valid_times, known_at
 
 
 def verify_forecast(
@@ -25,7 +30,8 @@ def verify_forecast(
     forecast_scores : xarray.DataArray
         `model.transform(forecast)`: (member, lead, mode), with one start or several along `time`.
     observed_scores : xarray.DataArray
-        The same model's monthly scores, (time, mode). They are matched by valid year and month.
+        The same model's scores, (time, mode). They are matched by valid date, and averaged if
+        their time step is shorter than the forecast's.
     phases : xarray.DataArray, optional
         A class for each member and lead, as `PhaseClassifier.predict(forecast)` gives.
     threshold : float, optional
@@ -49,7 +55,7 @@ def verify_forecast(
         With several starts, there are also the skill measures of `hindcast` for each `lead` and
         `mode`: `correlation`, `rmse`, `crps`, `brier_skill`, `reliability`, `coverage`, `skill` and
         `difference`. The baselines are the observed mean, and the last observation before the
-        forecast's first month, each as a normal distribution with the size of its own errors.
+        forecast's start, each as a normal distribution with the size of its own errors.
 
     Examples
     --------
@@ -63,8 +69,11 @@ def verify_forecast(
     if threshold is not None:
         check_number("threshold", threshold)
     forecast = as_forecast(forecast_scores)
-    history = monthly_scores(observed_scores)
+    history = complete_scores(observed_scores)
     observed = observed_at(forecast, history)
+    if (period := TimeAxis.of(forecast).period) in MONTHS_IN:  # for the baselines
+        with gaps_unreported():
+            history = resampled(history, period)
     mean = forecast.mean("member")
     squares = xr.Dataset(
         {
@@ -107,21 +116,16 @@ def as_forecast(scores: xr.DataArray) -> xr.DataArray:
 
 
 def observed_at(forecast: xr.DataArray, history: xr.DataArray) -> xr.DataArray:
-    """The observed scores in each month that the forecast describes; NaN where there are none."""
+    """The observed scores in each period that the forecast describes; NaN where there are none."""
     modes = [each["mode"].values.tolist() for each in (forecast, history)]
     if modes[0] != modes[1]:
         raise InputError(
             f"The forecast has modes {modes[0]} and the observations {modes[1]}. Take both from "
             "one model, with the same modes."
         )
-    valid = valid_time(forecast)
-    if "member" in valid.dims:
+    if "member" in valid_time(forecast).dims:
         raise InputError("The members are valid at different dates. Line them up by lead first.")
-    wanted = valid.copy(data=month_number(valid))
-    by_month = xr.DataArray(
-        history.values, {"month": month_number(history["time"]), "mode": modes[0]}
-    )
-    return by_month.reindex(month=np.unique(wanted)).sel(month=wanted).drop_vars("month")
+    return at_valid_times(history.reset_coords(drop=True), forecast)
 
 
 def _skill(
@@ -129,26 +133,25 @@ def _skill(
 ) -> xr.Dataset:
     """The skill of each mode's ensemble, beside persistence and climatology."""
     valid = valid_time(forecast).broadcast_like(forecast["time"]).transpose("time", "lead")
-    months = month_number(valid)
+    months, starts = month_number(valid), start_keys(forecast)
     forecast, observed = forecast.reset_coords(drop=True), observed.reset_coords(drop=True)
     history = history.reset_coords(drop=True)
     edges: list[Edge] = [
         history.quantile(share, "time").drop_vars("quantile") for share in (1 / 3, 2 / 3)
     ]
     cold, warm = edges if threshold is None else (-threshold, threshold)
-    before = np.searchsorted(month_number(history["time"]), months.min(1)) - 1
-    latest = history[before].assign_coords(time=forecast["time"])
-    latest = latest.where(xr.Variable("time", before >= 0))
+    latest = known_at(history, starts, stale=True)
+    latest = latest.assign_coords(time=forecast["time"])
     methods = {"forecast": ensemble_forecast(forecast, cold, warm, observed)}
     for name, mean in (("persistence", latest), ("climatology", history.mean("time"))):
         spread = ((observed - mean) ** 2).mean("time") ** 0.5
         methods[name] = normal_forecast(mean.broadcast_like(observed), spread, cold, warm, observed)
-    reach = int(np.ptp(months, axis=1).max())
+    reach = int((months - starts[:, None] // WRITTEN_MONTH).max())
     return skill_of(methods, observed, phase_of(observed, cold, warm), reach=reach)
 
 
 def _along_leads(values: xr.DataArray) -> xr.DataArray:
-    """One run of dated maps is a forecast too: its leads count months from the first."""
+    """One run of dated maps is a forecast too: its leads count from the first."""
     if "lead" not in values.dims:
         dates = valid_time(values)
         if "lead" in values.coords and not values["lead"].ndim:
@@ -156,8 +159,9 @@ def _along_leads(values: xr.DataArray) -> xr.DataArray:
             values = values.assign_coords(valid_time=values["valid_time"].expand_dims("lead"))
         else:
             values = values if "time" in values.dims else values.expand_dims("time")
-            months = month_number(values["time"])
-            lead = xr.Variable("time", months - months.min(), {"units": "months"})
+            axis = TimeAxis.of(values)
+            units = {"units": "months"} if axis.is_monthly else {}
+            lead = xr.Variable("time", axis.steps - axis.steps.min(), units)
             values = values.assign_coords(lead=lead).swap_dims(time="lead")
             values = values.rename(time="valid_time")
     if values.sizes.get("time") == 1:

@@ -1,7 +1,6 @@
 """Dates as whole numbers, in any calendar."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,7 @@ import xarray as xr
 from nlpca.errors import InputError
 
 DAY = 86400  # seconds
-_SECONDS_IN = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
-_MONTHS_IN = {"year": 12, "month": 1}
-LEAD_UNITS = (*_MONTHS_IN, *_SECONDS_IN)
+WRITTEN_MONTH = 31 * DAY
 _MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 
 Dates = xr.DataArray | xr.Variable
@@ -44,14 +41,12 @@ def month_number(time: Dates) -> np.ndarray:
 
 def day_of_month(time: Dates) -> np.ndarray:
     """1 to 31 for each date."""
-    if time.dtype.kind == "M":
-        return (time.values.astype("M8[D]") - time.values.astype("M8[M]")).astype(np.int64) + 1
-    return _each(time, lambda date: date.day)
+    return date_keys(time) % WRITTEN_MONTH // DAY + 1
 
 
 def is_month_start(time: Dates) -> np.ndarray:
     """Whether each date is midnight on the 1st."""
-    return (day_of_month(time) == 1) & (seconds_of(time) % DAY == 0)
+    return date_keys(time) % WRITTEN_MONTH == 0
 
 
 def shifted(time: xr.Variable, seconds: int) -> xr.Variable:
@@ -85,110 +80,78 @@ def month_starts(months: np.ndarray) -> np.ndarray:
     return first(distinct)[places.ravel()].reshape(months.shape)
 
 
-def time_steps(time: xr.DataArray) -> tuple[np.ndarray, int | None]:
-    """Each time's position in steps, which jumps at missing times, and the steps in a year.
-
-    Monthly data is counted in month numbers and annual data in years. Without dates the steps in a
-    year are unknown, unless the axis is named `year`.
-    """
-    if not is_dates(time):
-        values = time.values.astype(float) if time.dtype.kind in "iufm" else np.arange(time.size)
-        gaps = np.diff(np.unique(values))
-        steps = np.rint((values - values.min()) / (gaps.min() if len(gaps) else 1))
-        return steps.astype(np.int64), 1 if time.name == "year" else None
-    seconds = seconds_of(time)
-    gaps = np.diff(np.sort(seconds, axis=None))
-    gaps = np.sort(gaps[gaps > 0])
-    months = month_number(time)
-    if not len(gaps) or (step := gaps[(len(gaps) - 1) // 2]) >= 27 * DAY:
-        common = np.gcd.reduce(np.diff(months.ravel()))
-        length = 12 if common and common % 12 == 0 else 3 if common == 3 else 1
-        return months // length, 12 // length
-    if step > 0.9 * DAY:  # some records move their daily stamp from midnight to noon
-        seconds, step = seconds // DAY * DAY, round(step / DAY) * DAY
-    year = {"360_day": 360, "all_leap": 366}.get(calendar_of(time), 365) * DAY
-    steps = np.rint((seconds - seconds.min()) / step).astype(np.int64) + seconds.min() // step
-    return steps, round(year / step)
-
-
-def is_submonthly(time: xr.DataArray) -> bool:
-    """Whether the dates are less than a month apart, as daily and weekly ones are."""
-    return (time_steps(time)[1] or 12) > 12
-
-
-def date_keys(time: xr.DataArray, *, resolution: int | None = None) -> np.ndarray:
+def date_keys(time: Dates) -> np.ndarray:
     """Whole numbers that rise with the date as it is written, and are the same in every calendar.
 
-    They count seconds as if every month had 31 days, rounded down to `resolution` or to the month.
+    They count seconds from year 0 as if every month had 31 days.
     """
-    keys = month_number(time) * 31 * DAY
-    if resolution is None:
-        return keys
-    within = (day_of_month(time) - 1) * DAY + seconds_of(time) % DAY
-    return keys + within // resolution * resolution
-
-
-def common_dates(times: Sequence[xr.DataArray]) -> list[np.ndarray]:
-    """Several files' dates on one calendar. Monthly or longer means get their month's first day."""
-    months = [month_number(time) for time in times]
-    ends = np.cumsum([len(part) for part in months])[:-1]
-    several = [time for time in times if time.size > 1]
-    if several:
-        monthly = not any(map(is_submonthly, several))
+    if time.dtype.kind == "M":
+        within = (time.values.astype("M8[s]") - time.values.astype("M8[M]")).astype(np.int64)
     else:
-        days = [30 * part + day_of_month(time) for part, time in zip(months, times, strict=True)]
-        gaps = np.diff(np.unique(days))
-        one_a_month = len(np.unique(months)) == len(gaps) + 1
-        monthly = len(gaps) > 0 and bool(np.median(gaps) >= (10 if one_a_month else 27))
-    if monthly:
-        return np.split(month_starts(np.concatenate(months)), ends)
-    if len({(calendar_of(time), time.dtype.kind) for time in times}) == 1:
-        return [time.values for time in times]
-    try:
-        return [np.array([str(date) for date in time.values], "M8[s]") for time in times]
-    except ValueError as error:
-        raise InputError(
-            f"The files mix the calendars {sorted(set(map(calendar_of, times)))}, whose days do "
-            "not match. Open each kind apart with resample='monthly', and join the results."
-        ) from error
+        within = _each(time, lambda d: (d.day - 1) * DAY + d.hour * 3600 + d.minute * 60 + d.second)
+    return month_number(time) * WRITTEN_MONTH + within
 
 
-def require_distinct(time: xr.DataArray, cure: str = "field.drop_duplicates('time')") -> None:
-    """Raise if a time step comes twice. `time` is sorted."""
-    if is_dates(time):
-        steps, per_year = time_steps(time)
-        stamps = steps if per_year and per_year <= 12 else seconds_of(time)
-        if len(repeated := time.values[1:][np.diff(stamps) == 0]):
-            listed = ", ".join(str(date)[:10] for date in repeated[:5])
-            raise InputError(
-                f"{len(repeated)} time(s) come more than once: {listed}"
-                f"{', ...' if len(repeated) > 5 else ''}. Choose which to keep with {cure}."
-            )
+def days_before(months: Any, calendar: str) -> Any:
+    """The days from the start of year 0 to that of each month number."""
+    if calendar == "360_day":
+        return 30 * months
+    februaries = (months + 10) // 12  # that have ended
+    leap_days = {"noleap": 0, "all_leap": februaries, "julian": (februaries + 3) // 4}
+    gregorian = (februaries + 3) // 4 - (februaries + 99) // 100 + (februaries + 399) // 400
+    return 365 * (months // 12) + _MONTH_STARTS[months % 12] + leap_days.get(calendar, gregorian)
 
 
-def in_period(time: xr.DataArray, period: Any, option: str = "time") -> np.ndarray:
-    """Which dates lie in (first, last). Each end is a year, a month, a day or None, and counts."""
-    if isinstance(period, slice):
-        period = (period.start, period.stop)
-    if isinstance(period, str) or not hasattr(period, "__len__") or len(period) != 2:
-        raise InputError(f"{option} must be a pair such as ('1950', '1998-06'), not {period!r}.")
-    months = month_number(time)
-    # A monthly value belongs to its month, whichever day it is stamped with.
-    days = day_of_month(time) if is_submonthly(time) else None
-    inside = np.ones(time.shape, bool)
-    for end, sign, fallback in zip(period, (1, -1), ((1, 1), (12, 31)), strict=True):
-        if end is None:
-            continue
+def elapsed(keys: Any, calendar: str) -> Any:
+    """`date_keys` as seconds in a calendar. A day that it lacks counts as its month's last."""
+    months, within = np.divmod(keys, WRITTEN_MONTH)
+    day, last = days_before(months, calendar) + within // DAY, days_before(months + 1, calendar) - 1
+    return np.minimum(day, last) * DAY + within % DAY
+
+
+def as_written(seconds: np.ndarray, calendar: str) -> np.ndarray:
+    """The inverse of `elapsed`."""
+    days = seconds // DAY
+    months = days * 4800 // days_before(4800, calendar) - 1  # by the mean month of 400 years
+    for _ in range(2):
+        months += days >= days_before(months + 1, calendar)
+    return months * WRITTEN_MONTH + seconds - days_before(months, calendar) * DAY
+
+
+def month_name(month: int) -> str:
+    """A month number as 1997-12."""
+    return f"{month // 12:04d}-{month % 12 + 1:02d}"
+
+
+def years_name(first: int, last: int) -> str:
+    """The year or years that something spans, as in 1997 or 1997-98."""
+    if first == last:
+        return str(first)
+    return f"{first}-{last % 100:02d}" if first // 100 == last // 100 else f"{first}-{last}"
+
+
+def keys_of_span(span: Any, option: str, *, by_day: bool) -> tuple[float, float]:
+    """The `date_keys` from and before which dates lie in (first, last).
+
+    Each end is a year, a month, a day or None, and counts. Its day is read only `by_day`.
+    """
+    if isinstance(span, slice):
+        span = (span.start, span.stop)
+    if isinstance(span, str) or not hasattr(span, "__len__") or len(span) != 2:
+        raise InputError(f"{option} must be a pair such as ('1950', '1998-06'), not {span!r}.")
+
+    def key(end: Any, month: int, day: int) -> int:
         match = re.fullmatch(r"(\d{1,4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ].*)?)?)?", str(end).strip())
-        if not match or not 1 <= (month := int(match[2] or fallback[0])) <= 12:
+        if not match or not 1 <= (month := int(match[2] or month)) <= 12:
             raise InputError(f"{option}: write {end!r} as '1950', '1950-06' or '1950-06-15'.")
-        beyond = 32 * (months - (int(match[1]) * 12 + month - 1))
-        if days is not None:
-            beyond += days - int(match[3] or fallback[1])
-        inside &= sign * beyond >= 0
-    if not inside.any():
-        raise InputError(f"{option}={period} is empty: the data runs from {describe_span(time)}.")
-    return inside
+        day = int(match[3]) if by_day and match[3] else day
+        return (int(match[1]) * 12 + month - 1) * WRITTEN_MONTH + (day - 1) * DAY
+
+    first, last = span
+    return (
+        -np.inf if first is None else key(first, 1, 1),
+        np.inf if last is None else key(last, 12, 31) + DAY,
+    )
 
 
 def describe_span(time: Dates | np.ndarray) -> str:
@@ -197,50 +160,9 @@ def describe_span(time: Dates | np.ndarray) -> str:
     return f"{str(dates.min())[:7]} to {str(dates.max())[:7]}"
 
 
-def valid_time(field: xr.DataArray) -> xr.DataArray:
-    """The date that each map describes: its `time`, or for a forecast its start plus its `lead`."""
-    coords = field.coords
-    if "lead" in coords or "lead" in field.dims:
-        for name in ("valid_time", "time", *coords):
-            if name in coords and is_dates(dates := field[name]):
-                marked = name == "valid_time" or dates.attrs.get("standard_name") == "time"
-                if "lead" in dates.dims or (marked and "lead" not in field.dims):
-                    return dates.reset_coords(drop=True)
-    if "time" not in coords:
-        raise InputError(
-            f"The data has no dates: its axes are {list(field.dims)}. Give it a `time` coordinate."
-        )
-    time = field["time"].reset_coords(drop=True)
-    months = time.copy(data=month_number(time))
-    if "lead" not in field.dims and (
-        "lead" not in coords or field["lead"].ndim or not field["lead"]
-    ):
-        return time
-    lead = field["lead"].reset_coords(drop=True)
-    unit = unit_of(lead)
-    if unit in _MONTHS_IN and lead.dtype.kind != "m":
-        ahead = lead * _MONTHS_IN[unit] - lead.attrs.get("first_month", 0)
-        months = months + np.floor(ahead).astype(int)
-        return months.copy(data=month_starts(months.values)).drop_attrs()
-    if lead.dtype.kind != "m":
-        if unit not in _SECONDS_IN:
-            raise InputError(
-                "The forecast's leads have no known unit, so its valid dates are unknown. Add a "
-                "`valid_time` coordinate, or set the lead's attrs['units'] to 'months' (0 for the "
-                "starting month), 'years', 'days' or 'hours'."
-            )
-        lead = lead.copy(data=np.rint(lead.values * float(_SECONDS_IN[unit])).astype("m8[s]"))
-    if time.dtype.kind == "O":
-        starts, leads = xr.broadcast(time, lead)
-        return starts.copy(data=starts.values + leads.values.astype("m8[us]").astype(object))
-    return time + lead
-
-
 def seconds_of(time: Dates) -> np.ndarray:
-    """Each date in seconds from a midnight, which depends on the kind of dates."""
-    if time.dtype.kind == "M":
-        return time.values.astype("M8[s]").astype(np.int64)
-    return _each(time, lambda d: d.toordinal() * DAY + d.hour * 3600 + d.minute * 60 + d.second)
+    """Each date in seconds from the start of year 0 of its own calendar."""
+    return elapsed(date_keys(time), calendar_of(time))
 
 
 def _each(time: Dates, number: Any) -> np.ndarray:

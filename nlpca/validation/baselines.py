@@ -1,17 +1,18 @@
 """The simple rules that an embedding with a classifier has to beat."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import look_ahead
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.enso.events import known_phase
 from nlpca.enso.indices import nino_index
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.preprocessor import Data
-from nlpca.preprocess.several import first_field
+from nlpca.preprocess.several import by_name, first_field
 from nlpca.times.blocks import Folds
 from nlpca.times.calendar import month_starts
 from nlpca.validation.classification import Classification
@@ -26,33 +27,26 @@ def baseline_index(
 ) -> np.ndarray | None:
     """The given index, or else the field's own Nino-3.4 if it has one, as (1 or fold, row)."""
     if index is not None:
-        ahead = dated.look_ahead - _steps_seen_ahead(index, dated) if task.lead else 0
-        return dated.values_of(index, "index", ahead=ahead)[None]
-    dated = first_field(dated.fields or dated)
-    fields = iter([dated.field])
-    if dated.prepare is not None:
+        return dated.index_of(index, known=task.lead > 0)[None]
+    raw, name = first_field(dated.fields), next(iter(by_name(dated.fields)))
+    prepare = task.embedding.prepare
+    prepare = prepare[name] if isinstance(prepare, Mapping) else prepare
+    fields = iter([raw])
+    if prepare is not None:
         # The index is in kelvin, like the threshold of persistence.
-        prepare, parts = replace(dated.prepare, standardize=False), fields
+        plain, parts = replace(prepare, standardize=False), fields
         if task.protocol == "blocked":
-            parts = (dated.split(test, dated.gap(task.lead))[0] for test in folds.test)
+            parts = (first_field(dated.split(test, dated.gap(task.lead))[0]) for test in folds.test)
         check_range = task.embedding.check_range
         fields = (
-            prepare.fit(part, dim=dated.dim).transform(dated.field, check_range=check_range)
-            for part in parts
+            plain.fit(x, dim=dated.dim).transform(raw, check_range=check_range) for x in parts
         )
     try:
-        return np.array([dated.samples.unlabel(nino_index(field)) for field in fields])
+        with gaps_unreported():
+            return np.array([dated.index_of(nino_index(field)) for field in fields])
     except IndexUnavailableError as error:
         _log.info("No Nino-3.4 or persistence baseline, unless `index` is given. %s", error)
         return None
-
-
-def _steps_seen_ahead(index: Data, dated: DatedSamples) -> int:
-    """An index that does not say may be a centred mean, which like the ONI holds the next month."""
-    declared = look_ahead(index)
-    if "year" in getattr(index, "dims", ()) and dated.steps_per_year > 1:
-        return dated.steps_per_year * (1 + (declared or 0))  # a year's value holds its last month
-    return 1 if declared is None else declared
 
 
 def simple_rules(

@@ -130,9 +130,7 @@ class Classification:
         >>> model.phases_of(dated, phase).shape
         (240,)
         """
-        # A forecast starts when the last of a smoothed map's data is in.
-        ahead = self.lead + dated.look_ahead if self.lead else 0
-        phases = dated.values_of(phase, "phase", ahead=ahead)
+        phases = dated.labels_of(phase, self.lead)
         return np.where(phases == 0, np.nan, phases) if self.drop_neutral else phases
 
     def grid_search(self, phases: np.ndarray, encoding: ClassEncoding) -> GridSearch:

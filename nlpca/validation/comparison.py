@@ -19,10 +19,9 @@ from nlpca.grids.axes import as_field
 from nlpca.grids.regridding import on_fitted_grid, regridding_notices
 from nlpca.models.eof import EOF
 from nlpca.models.nlpca import NLPCA
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, check_share
-from nlpca.preprocess.gaps import gaps_unreported
 from nlpca.preprocess.preparation import Preparation
-from nlpca.statistics.year_blocks import year_blocks
 from nlpca.times.calendar import describe_span
 from nlpca.validation.comparison_curves import SplineCurve
 
@@ -143,7 +142,7 @@ class Comparison:
         # Each record is centred on its own mean, so its distance from the reference's is no fault.
         eof = EOF(n_modes=self.model.n_eofs, check_range=False, **options)
         eof.fit(replace(self.prepare).fit_transform(raw))
-        year_blocks(eof.samples_)
+        eof.samples_.year_blocks()
         if eof.scores().sizes["mode"] < 2:
             raise InputError("A curve needs two EOFs, but n_eofs or the reference's rank is 1.")
         return eof
@@ -182,18 +181,12 @@ class Comparison:
         """A prepared record's curve in the reference's EOFs, and the test of their difference."""
         coverage = _coverage(field, reference)
         rows, samples = reference.to_rows(field)
-        blocks = year_blocks(samples)
-        ours, theirs = samples.steps_per_year or 0, reference.samples_.steps_per_year or 1
-        if abs(ours / theirs - 1) > 0.1:  # calendars differ by a few days a year
-            raise InputError(
-                f"It has {ours} time steps a year, and the reference {theirs}. Match them, as "
-                "with open_field(..., resample='monthly')."
-            )
+        blocks = samples.year_blocks()
         pcs = reference.estimator_.transform(rows).cpu().numpy()
         reference_pcs = reference.estimator_.scores_.cpu().numpy()
         scale = float(reference_pcs[:, 0].std())
         curve = SplineCurve(pcs, blocks, scale)
-        standard = SplineCurve(reference_pcs, year_blocks(reference.samples_), scale)
+        standard = SplineCurve(reference_pcs, reference.samples_.year_blocks(), scale)
         distance, p_value = curve.difference(standard, self.n_exchanges, self.seed)
         points, band = curve.with_band(self.level)
         return {

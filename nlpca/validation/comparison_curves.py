@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from nlpca.statistics.year_blocks import block_sums, jackknife
+from nlpca.times.blocks import block_sums, jackknife
 
 # In standard deviations of the reference's PC 1. Four knots allow an arch or an S, and beyond
 # them the curve is straight, so that one extreme event cannot curl its end.

@@ -52,8 +52,9 @@ def cross_validate(
         What the embedding takes. Anomalies that you computed beforehand used the test years too;
         give raw data, and the embedding a `prepare`, to refit the climatology in each fold.
     phase : xarray.DataArray or array
-        Whole numbers or booleans, matched by month, by `year`, or else by position. Months whose
-        phase is NaN are embedded, but neither train nor test.
+        Whole numbers or booleans, matched by date, by `year`, or else by position. A map that
+        averages several labels' times gets their commonest. Maps whose phase is NaN are embedded,
+        but neither train nor test.
     target : int or sequence of int, optional
         The phase to tell from the rest. A sequence adds a `target` dimension, and None tells all
         classes apart.
@@ -75,8 +76,8 @@ def cross_validate(
         Leave out the months of phase 0.
     index : xarray.DataArray or array, optional
         The series for the threshold and persistence baselines, by default the field's Nino-3.4.
-        A smoothed index holds later months. So with a `lead`, its value is taken from as many
-        months earlier as its attribute `look_ahead` says, or from one month earlier if it has none.
+        With a `lead` it is the latest value that has seen no more than the map, by its period and
+        its attribute `look_ahead`.
     n_folds : int, optional
         By default 7 blocks, or 5 random folds.
     n_repeats, seed : int
@@ -142,7 +143,7 @@ def cross_validate(
         del rows, whole  # each fold makes its own, and needs the memory
         (ours, pca), folds = nested_search(search, models, dated, folds, dated.gap(lead))
 
-    present = dated.values_of(phase, "phase") if lead else None
+    present = dated.labels_of(phase) if lead else None
     rules = simple_rules(index_values, present, encoding, search.labels, folds.train)
     baselines = {"pca": (pca["wrong"].values, ~np.isnan(phases))}
     baselines |= {name: (guess != search.labels, known) for name, (guess, known) in rules.items()}

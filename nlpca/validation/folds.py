@@ -1,7 +1,7 @@
 """The paper's random folds, and how sure a difference in test error is.
 
 `steps` gives each row's time as a whole number: months, years, days or positions. Rows of one step,
-such as the members of an ensemble, stay together, as they do in `core/blocks.py`'s blocked folds.
+such as the members of an ensemble, stay together, as they do in blocked folds.
 """
 
 import numpy as np
@@ -40,7 +40,7 @@ def interval_half_width(differences: np.ndarray, steps: np.ndarray, n_blocks: in
     n_blocks = min(n_blocks, len(np.unique(steps)))
     if n_blocks < 2:
         return np.full(differences.shape[:-1], np.nan)
-    first, last = equal_blocks(steps, n_blocks)
-    means = masked_mean(differences[..., None, :], (first <= steps) & (steps <= last))
+    in_block = equal_blocks(steps, n_blocks) == np.arange(n_blocks)[:, None]
+    means = masked_mean(differences[..., None, :], in_block)
     quantile = stdtrit(n_blocks - 1, (1 + CONFIDENCE) / 2)
     return quantile * means.std(-1, ddof=1) * np.sqrt(1 / n_blocks + 1 / (n_blocks - 1))

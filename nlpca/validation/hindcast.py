@@ -6,22 +6,21 @@ from functools import reduce
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import look_ahead
 from nlpca.core.forecasting.inverse_model import inverse_model
 from nlpca.core.forecasting.ridge import seasonal_spread
 from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
-from nlpca.models.forecast_inputs import at_months, monthly_fields, months_ahead
+from nlpca.models.forecast_inputs import at_months, checked_series, monthly_fields
 from nlpca.models.forecaster import Forecaster
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
-from nlpca.preprocess.gaps import gaps_unreported
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
-from nlpca.times.blocks import N_BLOCKS, blocked_folds
-from nlpca.times.calendar import describe_span, in_period, month_number
-from nlpca.times.months import month_name
+from nlpca.times.axis import TimeAxis, look_ahead
+from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
+from nlpca.times.calendar import describe_span, month_name, month_number
 
 BASELINES = ("persistence", "climatology", "linear_inverse_model")
 
@@ -78,11 +77,14 @@ def hindcast(
         raise InputError(f"hindcast takes a Forecaster and then the data, not {type(forecaster)}.")
     forecaster.check_options()
     fields = monthly_fields(data)
-    ahead = months_ahead(fields, None)  # a preparation's own smoothing comes after the cut
-    target_ahead = max(ahead, look_ahead(forecaster.target) or 0)
+    ahead = max(map(look_ahead, each_field(fields)))  # a preparation smooths only after the cut
+    target = forecaster.target
+    target = checked_series(target) if isinstance(target, xr.DataArray) else target
+    forecaster = replace(forecaster, target=target)
+    target_ahead = max(ahead, look_ahead(target))
     reach = int(forecaster.sorted_leads[-1]) + target_ahead
-    prepare = each_field(forecaster.prepare)
-    window = max(forecaster.lags) + ahead + 2 * max(own.look_ahead if own else 0 for own in prepare)
+    smoothing = max(own.look_ahead if own else 0 for own in each_field(forecaster.prepare))
+    window = fold_gap(ahead, look_ahead=smoothing, look_back=max(forecaster.lags))
     parts = []
     for number, (first, last) in enumerate(_blocks(fields, window, n_folds, until)):
         end = np.inf if until is not None else last + reach + ahead
@@ -112,7 +114,9 @@ def _blocks(
     if n_folds is not None:
         raise InputError("Give either n_folds, for blocks, or until, for one fit.")
     time = first_field(fields)["time"]
-    later = months[months > month_number(time)[in_period(time, (None, until), "until")].max()]
+    later = months[
+        months > month_number(time)[TimeAxis.of(time).within((None, until), "until")].max()
+    ]
     if not len(later):
         raise InputError(f"until={until} leaves nothing to test in {describe_span(time)}.")
     return [(later[0], later[-1])]
@@ -162,7 +166,7 @@ def _baselines(
 
     def means(scores: xr.DataArray, series: xr.DataArray) -> np.ndarray:
         starts = month_number(scores["time"])[:, None]
-        latest = at_months(series, starts - (look_ahead(series) or 0))
+        latest = at_months(series, starts - look_ahead(series))
         advanced = scores.values @ advance + fitted.regression_.trend_at(starts + leads)
         return np.stack(np.broadcast_arrays(latest, known.values.mean(), advanced))
 

@@ -15,7 +15,7 @@ from nlpca.errors import InputError
 from nlpca.groups import Groups, nest, unnest
 from nlpca.models.ssvm import SSVM
 from nlpca.models.storage import Stored
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import Data, FieldData
 from nlpca.validation.calibration import Calibration

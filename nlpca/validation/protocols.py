@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.models.reducer import Reducer
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
 from nlpca.times.blocks import Folds, blocked_folds
 from nlpca.validation.dated_samples import DatedSamples
 from nlpca.validation.search import PARAMETERS, Embeddings, GridSearch, best, embed, error_rates

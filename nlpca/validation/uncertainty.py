@@ -9,13 +9,13 @@ import xarray as xr
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
 from nlpca.errors import InputError
 from nlpca.models.nlpca import NLPCA
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_choice, check_count, check_share, searched
-from nlpca.preprocess.gaps import gaps_unreported
 from nlpca.preprocess.layout import Matrix
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.rows import squared_lengths, tiled
 from nlpca.tiles.chunks import evenly
-from nlpca.times.blocks import blocked_folds
+from nlpca.times.blocks import blocked_folds, fold_gap
 from nlpca.training.bootstrap import BOOTSTRAP_NETWORKS, refit_resamples
 from nlpca.training.monitor import Monitor
 from nlpca.validation.dated_samples import DatedSamples
@@ -197,4 +197,4 @@ def _gap(dated: DatedSamples, rows: Matrix, n_folds: int) -> int:
     n_samples = min(memory, len(np.unique(dated.steps)) // (2 * n_folds))
     # The gap is cut from the raw field, in which a season's samples lie a year of steps apart.
     spacing = max(round(dated.steps_per_year / per_year), 1) if per_year else 1
-    return n_samples * spacing + 2 * dated.look_ahead + dated.look_back
+    return fold_gap(n_samples * spacing, look_ahead=dated.look_ahead, look_back=dated.look_back)

@@ -94,7 +94,7 @@ def test_the_qbo_experiment_finds_a_simulated_descending_cycle(configure, result
     assert (peaks.sel(pressure=70) - peaks.sel(pressure=10)) % 8 in (3, 4, 5)
     assert (peaks.sel(pressure=30) - peaks.sel(pressure=10)) % 8 in (1, 2, 3)  # later, lower down
     _figures(results)["phase_composites_by_field_section"].draw()
-    with pytest.raises(InputError, match=r"data.level=\[5\]"):
+    with pytest.raises(InputError, match=r"level=\[5\].*data.level="):
         train(configure("experiment=qbo", f"data.path={path}", "data.level=[5]"), tmp_path / "no")
 
 

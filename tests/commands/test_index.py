@@ -84,8 +84,8 @@ def test_winter_means_are_not_averaged_over_three_years(fit, sst):
     ("arguments", "message"),
     [
         (["box=dmi"], "Dipole Mode Index needs"),
-        (["box=[1,2]"], "data.index.box must"),
-        (["minus=atl3"], "data.index.box must"),
+        (["box=[1,2]"], "box must.*data.index.box="),
+        (["minus=atl3"], "box must.*data.index.box="),
         (["box=dmi", "path=oni.txt"], "not both"),
         (["name=Mine"], "your own box"),
     ],

@@ -72,11 +72,15 @@ def test_a_trend_is_recovered_only_from_an_unchanged_source(configure, pacific, 
     edit_config(folder, data={"path": str(source), "detrend": True})
     (folder / "classifier.nc").unlink()
     nlpca.climatology(fitted).to_netcdf(folder / "climatology.nc")
-    model = nlpca.Isomap(n_modes=2, n_neighbors=12).fit(nlpca.anomalies(fitted, detrend=True))
+    trend = nlpca.Preparation(anomalies=False, detrend=1)  # which it fitted after the climatology
+    detrended = trend.fit_transform(nlpca.anomalies(fitted))
+    model = nlpca.Isomap(n_modes=2, n_neighbors=12).fit(detrended)
     model.save(folder / "model.nc")
 
     options = configure(f"data.path={tmp_path}/new.nc", command="evaluate")
-    expected = model.transform(nlpca.Preparation(detrend=1).fit(fitted).transform(new))
+    expected = model.transform(
+        trend.transform(nlpca.anomalies(new, climatology=nlpca.climatology(fitted)))
+    )
     results = compute_results(Run.read(folder), options)
     np.testing.assert_allclose(results["new_scores"], expected, atol=1e-3)
     assert results.field is not None

@@ -118,13 +118,13 @@ def test_without_units_the_name_decides_the_index(fit, sst):
 
 def test_dates_that_may_end_their_months_need_stamps(fit, results_of, sst, tmp_path):
     late = sst.assign_coords(time=xr.date_range("1971-02", periods=len(sst), freq="MS"))
-    with pytest.raises(InputError, match=r"data\.stamps='end'"):
+    with pytest.raises(InputError, match=r"stamps='end'.*data\.stamps="):
         fit(late, UNCLASSIFIED)
     run = fit(late, UNCLASSIFIED, "data.stamps=end")
     np.testing.assert_array_equal(run.model.scores()["time"], sst["time"])
     np.testing.assert_allclose(run.series("index"), nlpca.nino_index(sst), atol=1e-5)
     again = f"data.path={tmp_path}/field.nc"
-    with pytest.raises(InputError, match=r"data\.stamps='end'"):
+    with pytest.raises(InputError, match=r"stamps='end'.*data\.stamps="):
         results_of(run, again)
     results = results_of(run, again, "data.stamps=end")
     xr.testing.assert_allclose(results["new_scores"], run.model.scores(), atol=1e-3)
@@ -154,7 +154,7 @@ def test_a_seasonal_forecast_from_outside_the_nino_box_has_its_baselines(fit, ss
         embedding=nlpca.EOF(n_modes=2, prepare=nlpca.Preparation(season="JJA")),
         classifier=nlpca.SSVM(),
         lead=5,
-        index=summers.assign_attrs(look_ahead=1),
+        index=nlpca.as_field(summers, period="JJA"),
     )
     for name in ("nino34_test_error", "persistence_test_error"):
         assert errors[name] == pytest.approx(expected[name].mean().item())

@@ -55,11 +55,15 @@ def test_an_soi_is_not_taken_for_the_oni(fit, sst, index_file):
     assert fit(sst, index_file("soil.csv"), "classification.enabled=false").series("oni").size
 
 
-def test_annual_means_are_not_matched_with_january(fit, sst, index_file):
-    annual = "data.resample=annual", "classification.enabled=false"
-    with pytest.raises(InputError, match="one value a year"):
-        fit(sst, *annual, index_file("monthly.csv"))
-    run = fit(sst, *annual, index_file("annual.csv", slice(12, None, 12)))
+def test_annual_means_are_not_matched_with_january(fit, results_of, words, sst, index_file):
+    annual = "data.resample=annual", "classification.enabled=false", "overwrite=true"
+    assert "correlates at" in words(report_page(results_of(fit(sst, *annual, index_file("m.csv")))))
+    yearly = index_file("annual.csv", slice(12, None, 12))
+    with pytest.raises(InputError, match=r"undeclared period.*data\.index\.period="):
+        fit(sst, *annual, yearly)
+    with pytest.raises(InputError, match=r"undeclared period.*data\.period="):
+        fit(sst[::12], "overwrite=true", index_file("m.csv"))
+    run = fit(sst, *annual, yearly, "data.index.period=annual")
     assert run.series("index").count() == 34
 
 
@@ -70,12 +74,12 @@ def test_an_annual_run_projects_new_years(fit, results_of, sst, sst_file):
     np.testing.assert_allclose(new[:30], run.model.scores(), atol=1e-3)
 
 
-@pytest.mark.parametrize(("step", "name"), [("YS", "annual"), ("D", "daily")])
+@pytest.mark.parametrize(("step", "name"), [("YS", "yearly"), ("D", "daily")])
 def test_new_data_at_another_step_is_refused(fit, results_of, sst, tmp_path, step, name):
     run = fit(sst, "classification.enabled=false")
     new = sst[:4].assign_coords(time=xr.date_range("2006", periods=4, freq=step))
     new.to_netcdf(path := tmp_path / "new.nc")
-    with pytest.raises(InputError, match=f"fitted to monthly.*are {name}"):
+    with pytest.raises(InputError, match=f"is for monthly data.*holds {name}"):
         results_of(run, f"data.path={path}")
 
 

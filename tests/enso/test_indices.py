@@ -13,7 +13,7 @@ from nlpca.errors import InputError
 from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
 from nlpca.reading.index_files import read_index
-from nlpca.times.months import match_months
+from nlpca.times.pairing import match_months
 
 
 def box_mean(field, south, north, west, east):
@@ -168,7 +168,7 @@ def test_the_soi_is_tahiti_less_darwin(globe):
         (nino_index, lambda f: f.assign_attrs(units="hPa"), "hPa"),
         (nino_index, lambda f: f.assign_attrs(units="m s-1"), "m s-1"),
         (nino_index, lambda f: lorenz63(n_samples=5), "needs a map"),
-        (oni, lambda f: f.isel(time=slice(None, None, 12)), "one value a month"),
+        (oni, lambda f: f.isel(time=slice(None, None, 12)), "needs monthly data"),
         (roni, lambda f: f, "does not cover"),
         (soi, lambda f: f, "pressure"),
         (soi, lambda f: f.drop_attrs(), "no units and is named 'sst'"),

@@ -105,7 +105,7 @@ def test_what_has_no_whole_window_is_refused(anom):
     for data, message in [
         (anom[:3], "needs the 3 time steps before it"),
         (anom[0].expand_dims(member=9), "needs a record along 'time'"),
-        (anom[::12], "12 time steps a year"),
+        (anom[::12], "is for monthly data"),
     ]:
         with pytest.raises(InputError, match=message):
             model.transform(data)

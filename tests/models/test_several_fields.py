@@ -121,7 +121,7 @@ def test_fields_that_cannot_be_matched_are_refused(raw):
     sst, ssh = raw.values()
     for fields, prepare, message in [
         ({"sst": sst[:60], "ssh": ssh}, None, "no dates in common: 'sst' runs from 1971-01"),
-        (raw, {"sst": Preparation(season="DJF"), "ssh": None}, "different time steps"),
+        ({"sst": sst[::12], "ssh": ssh}, None, "undeclared period.*period="),
         (raw, {"sst": Preparation()}, "prepare names the fields"),
         (sst, {"sst": Preparation()}, "single field"),
         ({"sst": sst, "ssh": ssh.expand_dims(member=2)}, None, "same sample axes"),

@@ -4,7 +4,6 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import signal
 
 from nlpca.errors import InputError
 from nlpca.models.eof import EOF
@@ -38,15 +37,15 @@ def test_pascals_in_float32_lose_nothing(field):
     assert_same(anomalies(pressure), by_groupby(pressure), atol=1e-6)
 
 
-def test_detrending_equals_scipy_and_skips_gaps(field):
-    field = field[:, 1:] + np.arange(48.0)[:, None, None] / 20
-    np.testing.assert_allclose(
-        anomalies(field, detrend=True), signal.detrend(by_groupby(field), axis=0), atol=1e-9
-    )
-    field[5:9, 0, 0] = np.nan
-    cell = anomalies(field, detrend=True)[:, 0, 0].values
-    present = np.flatnonzero(np.isfinite(cell))
-    np.testing.assert_allclose(np.polyfit(present, cell[present], 1), 0, atol=1e-9)
+@pytest.mark.parametrize("base", [None, (1991, 1992)])
+@pytest.mark.parametrize(("freq", "size"), [("MS", 48), ("D", 1461), ("12h", 2922)])
+def test_a_pure_trend_leaves_no_sawtooth_even_with_gaps(freq, size, base):
+    field = make_field(size, freq=freq)[:, 1:].astype(float)
+    years = np.arange(size) / (size / 4)
+    field[:] = (years + np.cos(2 * np.pi * years))[:, None, None]
+    field[size // 8 : size // 3, 0, 0] = np.nan
+    # Days are placed in a year of 365, so 29 February is off by one.
+    assert abs(anomalies(field, detrend=1, base=base)).max() < (1e-9 if freq == "MS" else 0.02)
 
 
 def test_an_array_that_the_user_opened(field):

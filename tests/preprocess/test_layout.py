@@ -52,7 +52,7 @@ def test_members_are_pooled_one_after_another(field):
     ensemble[1, 5] = ensemble[:, 9] = np.nan
     layout, matrix, samples = Layout.fit(ensemble, area_weights=False)
     assert (matrix.shape, layout.n_dropped_times) == ((93, 59), 3)
-    np.testing.assert_array_equal(samples.series, [0] * 47 + [1] * 46)
+    np.testing.assert_array_equal(samples.members, [0] * 47 + [1] * 46)
     labelled = samples.label(matrix[:, 0] + layout.mean[0])
     assert_same(labelled, ensemble[..., 0, 0].drop_isel(time=9).T)
     for each in (samples, Samples.from_dataset(samples.to_dataset())):

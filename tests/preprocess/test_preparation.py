@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from nlpca import InputError, Preparation, anomalies, climatology, running_mean, smooth_121
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
+from nlpca.tiles import chunks
 from tests.made import as_downloaded, assert_same, kelvin, make_curvilinear, make_field
 
 OPTIONS = [
@@ -52,14 +53,14 @@ def test_every_way_to_prepare_the_same_data_agrees(raw, options, tmp_path):
     xr.testing.assert_identical(raw, before)
 
 
-@pytest.mark.parametrize("chunks", [{"time": 17}, {"lat": 2, "lon": 6}])
+@pytest.mark.parametrize("sizes", [{"time": 17}, {"lat": 2, "lon": 6}])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_a_large_field_stays_lazy(raw, options, chunks, monkeypatch):
+def test_a_large_field_stays_lazy(raw, options, sizes, monkeypatch):
     raw[40:43, 2, 2] = np.nan
     expected = Preparation(**options).fit_transform(raw)
     monkeypatch.setattr(chunks, "LOAD_BELOW", 0)
     monkeypatch.setattr(chunks, "TILE_BYTES", 6000)
-    result = Preparation(**options).fit(raw.chunk(chunks)).transform(raw.chunk(chunks))
+    result = Preparation(**options).fit(raw.chunk(sizes)).transform(raw.chunk(sizes))
     assert result.chunks is not None
     assert_same(result.compute(), expected)
 
@@ -70,11 +71,14 @@ def test_a_trend_is_fitted_across_holes_and_carried_on(raw, degree):
     raw[5:30, 1, 1] = np.nan
     old = without_years(raw[:96], 1993, 1994)
     prepare = Preparation(detrend=degree).fit(old)
-    anom = (raw.groupby("time.month") - old.groupby("time.month").mean()).drop_vars("month")
-    counted = anom.assign_coords(time=np.arange(120))
-    fit = counted[raw.time.isin(old.time).values].polyfit("time", degree).polyfit_coefficients
-    trend = xr.polyval(counted.time, fit).assign_coords(time=raw.time)
-    assert_same(prepare.trend(raw.time), trend, atol=1e-9)
+    design = np.c_[np.eye(12)[np.arange(120) % 12], np.vander(np.linspace(-1, 1, 120), degree + 1)]
+    expected = raw.copy()
+    for cell in expected.values.reshape(120, -1).T:
+        if (used := raw.time.isin(old.time).values & np.isfinite(cell)).any():
+            cell -= design @ np.linalg.lstsq(design[used], cell[used])[0]
+    anom = (raw.groupby("time.month") - prepare.climatology_).drop_vars("month")
+    assert_same(prepare.climatology_[:, 2:], old.groupby("time.month").mean()[:, 2:], atol=1e-9)
+    assert_same(prepare.trend(raw.time) + 0 * raw, trend := anom - expected, atol=1e-9)
     assert_same(prepare.transform(raw), anom - trend, atol=1e-9)
     assert_same(prepare.transform(raw[-1]), (anom - trend)[-1], atol=1e-9)
     assert_same(
@@ -274,7 +278,7 @@ def test_a_bad_option_is_named(raw, option, value):
         ({"anomalies": False, "detrend": 1}, lambda f: f.drop_vars("time"), "no dates"),
         ({"anomalies": False, "detrend": 3}, lambda f: f[:4], "at least 5 times"),
         ({"anomalies": False, "base": (1990, 1995)}, lambda f: f, "anomalies=True"),
-        ({"season": "DJF"}, lambda f: f[::12], "no complete DJF"),
+        ({"season": "DJF"}, lambda f: f[::12], "undeclared period.*period="),
         ({"season": "DJF"}, lambda f: f[f.time.dt.month != 1], "no complete DJF"),
         ({"running_mean": 5}, lambda f: f[f.time.dt.month < 4], "in a row"),
     ],
@@ -293,7 +297,7 @@ def test_data_that_cannot_be_prepared(raw, options, change, cause):
         ({"running_mean": 3}, lambda f: f[5], "needs that many"),
         ({"season": "DJF"}, lambda f: f[12], "no complete DJF"),
         ({"running_mean": 3}, lambda f: make_field(90, freq="D"), "resample"),
-        ({}, lambda f: f.groupby("time.year").mean(), "time step"),
+        ({}, lambda f: f.groupby("time.year").mean(), "is for monthly data"),
         (
             {"season": "DJF"},
             lambda f: xr.concat([forecast_of(f, s) for s in ("1998-10", "1998-11")], "time"),

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from nlpca.errors import InputError
-from nlpca.preprocess.smoothing import running_mean, smooth_121
+from nlpca.preprocess.filters import running_mean
+from nlpca.preprocess.smoothing import smooth_121
 from tests.made import assert_same, make_field
 
 

@@ -11,7 +11,8 @@ from nlpca.grids.axes import as_field
 from nlpca.grids.regions import select_region
 from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
-from nlpca.times.calendar import is_dates, month_number, valid_time
+from nlpca.times.calendar import is_dates, month_number
+from nlpca.times.leads import valid_time
 from tests.made import assert_same, make_field
 
 START = {"standard_name": "forecast_reference_time"}

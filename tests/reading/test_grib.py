@@ -7,7 +7,7 @@ import pytest
 
 from nlpca.errors import InputError
 from nlpca.reading.field_files import open_field
-from nlpca.times.calendar import valid_time
+from nlpca.times.leads import valid_time
 
 GRID = {
     "Ni": 3,

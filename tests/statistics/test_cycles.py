@@ -20,4 +20,4 @@ def test_an_angle_must_be_one_series_of_consecutive_times(monthly):
     with pytest.raises(nlpca.InputError, match="one labelled series"):
         nlpca.cycle_period(monthly(np.arange(9.0)).expand_dims(mode=2))
     with pytest.raises(nlpca.InputError, match="no two times in a row"):
-        nlpca.cycle_period(monthly(np.arange(9.0))[::2])
+        nlpca.cycle_period(monthly(np.arange(9.0))[[0, 2, 5, 8]])

@@ -164,7 +164,7 @@ def test_a_field_on_disk_takes_far_less_memory_than_its_size(monthly, monkeypatc
     [
         (lambda f, s: (f, s * 0), "over which the series varies"),
         (lambda f, s: (f[:3], s), "share 3 times"),
-        (lambda f, s: (f, s, 500), "no month in common"),
+        (lambda f, s: (f, s, 500), "no whole period in common"),
         (lambda f, s: (f, s, 1.5), "whole number"),
         (lambda f, s: (f, s.values), "Expected an xarray.DataArray"),
         (lambda f, s: (f, f), "share one axis"),

@@ -10,8 +10,9 @@ from nlpca.errors import NotEnoughMemoryError
 from nlpca.grids.regions import area_mean
 from nlpca.models.eof import EOF
 from nlpca.preprocess.anomalies import anomalies, climatology
+from nlpca.preprocess.filters import running_mean
 from nlpca.preprocess.layout import Layout
-from nlpca.preprocess.smoothing import running_mean, smooth_121
+from nlpca.preprocess.smoothing import smooth_121
 from nlpca.reading.field_files import open_field
 from nlpca.tiles.matrix import TiledMatrix
 from tests.made import assert_same, kelvin, make_field, westward

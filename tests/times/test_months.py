@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from nlpca.errors import InputError
-from nlpca.times.months import match_months
+from nlpca.times.pairing import match_months
 
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])
@@ -26,7 +26,7 @@ def test_periods_that_do_not_meet_are_both_named(monthly):
 
 
 def test_a_repeated_month_is_named(monthly):
-    with pytest.raises(InputError, match="2000-02 comes 2 times"):
+    with pytest.raises(InputError, match="more than once: 2000-02"):
         match_months(monthly([1, 2]).isel(time=[0, 1, 1]), monthly([0]).time)
 
 

@@ -127,7 +127,7 @@ def test_another_quantity_has_curves_but_no_alpha(first, caplog):
     [
         (lambda f: f[:, 1:], "does not reach"),
         (lambda f: f[:60], "at least 10"),
-        (lambda f: f[::12], "time steps a year"),
+        (lambda f: f[::12], "is for monthly data"),
         (lambda f: f.where(f.lon > 200), "land mask"),
         (lambda f: f.assign_attrs(units="hPa"), "cannot be converted"),
         (lambda f: f.values, "DataArray"),

@@ -17,8 +17,8 @@ from nlpca.models.isomap import Isomap
 from nlpca.models.nlpca import NLPCA
 from nlpca.models.ssvm import SSVM
 from nlpca.preprocess.anomalies import anomalies
+from nlpca.preprocess.filters import running_mean
 from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.smoothing import running_mean
 from nlpca.times.blocks import blocked_folds
 from nlpca.validation import search
 from nlpca.validation.cross_validation import cross_validate
@@ -366,7 +366,7 @@ def test_a_lead_reads_an_index_as_far_back_as_it_has_seen_ahead(anom, phase):
     expected = run(anom, phase, lead=2, index=index.shift(time=3))
     early = index.assign_attrs(look_ahead=3)
     xr.testing.assert_identical(run(anom, phase, lead=2, index=early), expected)
-    undeclared = index.shift(time=2).drop_attrs()
+    undeclared = index.shift(time=3).drop_attrs()
     xr.testing.assert_identical(run(anom, phase, lead=2, index=undeclared), expected)
     assert not run(anom, phase, lead=2, index=index).equals(expected)
 
@@ -386,7 +386,7 @@ def test_an_index_is_scored_only_where_it_has_values(anom, phase):
         (lambda p: p * 0, {}, "one class only"),
         (lambda p: p.clip(max=0), {}, "one class only"),
         (lambda p: p.time == p.time[99], {}, "fold 1 holds one class only"),
-        (lambda p: p[:40], {}, "no month in common"),
+        (lambda p: p[:40], {}, "no whole period in common"),
         (lambda p: p.values, {}, "by position"),
         (lambda p: p / 3, {}, "enso_phase"),
         (lambda p: p.astype(str), {}, "numbers or booleans"),

@@ -125,7 +125,7 @@ def test_misuse_is_named(data):
     model = PhaseClassifier(embedding=EOF(n_modes=2), classifier=SSVM())
     with pytest.raises(InputError, match="one class only"):
         model.fit(old, phase * 0)
-    with pytest.raises(InputError, match="no month in common"):
+    with pytest.raises(InputError, match="no whole period in common"):
         model.fit(old, phase[300:])
     with pytest.raises(InputError, match="one target"):
         PhaseClassifier(embedding=EOF(), classifier=SSVM(), target=[1, -1])

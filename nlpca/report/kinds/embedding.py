@@ -8,7 +8,7 @@ from torch.utils.tensorboard import SummaryWriter
 from nlpca import plot
 from nlpca.models.eof import EOF
 from nlpca.models.reducer import Reducer
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import first_field
 from nlpca.report import cautions, classification_text, sequences
 from nlpca.report.document import Figure, Part, Section, Table
@@ -16,7 +16,6 @@ from nlpca.report.kinds.base import Training
 from nlpca.report.kinds.reducer import ReducerWorkflow, add_pca, variance_shares
 from nlpca.runs import classification
 from nlpca.runs.folders import MAIN_MODEL
-from nlpca.runs.inputs import cadence
 from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, Run
@@ -157,8 +156,7 @@ class EmbeddingWorkflow(ReducerWorkflow):
             caption += ". The share of the variance that it explains is in brackets."
             figures.append(Figure("patterns", caption, plot.compared_patterns, maps, shares))
         if scores.sizes["mode"] > 1:
-            one_a_month = scores.ndim == 2 and cadence(scores) != "daily"
-            events = results.get("events") if one_a_month else None
+            events = results.get("events") if scores.ndim == 2 else None
             caption = "Each dot is one sample, placed by its scores. Near dots are alike."
             caption += " Colours are the index's phases." * (phase is not None)
             caption += " The peaks of the strongest events are named." * (events is not None)

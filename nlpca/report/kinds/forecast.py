@@ -21,8 +21,7 @@ from nlpca.runs.results import Results, joined
 from nlpca.runs.run import Metrics
 from nlpca.runs.wording import SKILL_MEANS
 from nlpca.statistics.analogues import analogues
-from nlpca.times.calendar import month_number
-from nlpca.times.months import month_name
+from nlpca.times.calendar import month_name, month_number
 from nlpca.validation.hindcast import hindcast
 
 _AVERAGED = ("correlation", "rmse", "crps", "brier_skill", "coverage")

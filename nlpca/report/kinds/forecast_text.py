@@ -13,8 +13,7 @@ from nlpca.report.cautions import MUCH_OF_A_SERIES, trend_share
 from nlpca.report.document import Table
 from nlpca.runs.index import boxes_defined
 from nlpca.runs.wording import as_text, counted, fit_title, listing
-from nlpca.times.calendar import describe_span, month_number
-from nlpca.times.months import month_name
+from nlpca.times.calendar import describe_span, month_name, month_number
 
 _HEADINGS = {
     "correlation": "correlation",

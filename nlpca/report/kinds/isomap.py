@@ -9,7 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import plot
 from nlpca.models.isomap import Isomap
-from nlpca.preprocess.gaps import gaps_unreported
+from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import Maps
 from nlpca.report.document import Figure, Section
 from nlpca.report.kinds.embedding import EmbeddingWorkflow

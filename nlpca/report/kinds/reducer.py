@@ -20,7 +20,7 @@ from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
 from nlpca.statistics.verification import verify_forecast
-from nlpca.times.months import match_months
+from nlpca.times.pairing import match_months
 
 
 class ReducerWorkflow(Workflow):
