@@ -12,6 +12,8 @@ import nlpca
 from nlpca.errors import InputError
 
 _DEFINED: dict[str, type] = {}
+# They say how a model is used, and not what it learns.
+OPTIONS_OF_USE = ("check_range", "device")
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +26,12 @@ class Parameters(ABC):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         _DEFINED[f"{cls.__module__}.{cls.__qualname__}"] = cls
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What was fitted holds only for the options that it was fitted with."""
+        if name in self.__dataclass_fields__ and name not in OPTIONS_OF_USE:
+            self._forget_fit()
+        super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options by name.
@@ -89,6 +97,10 @@ class Parameters(ABC):
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise InputError(f"This {type(self).__name__} is not fitted yet. Call fit(data) first.")
+
+    def _set_keeping_fit(self, name: str, value: Any) -> None:
+        """Set an option to what the fit already reflects."""
+        vars(self)[name] = value
 
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:

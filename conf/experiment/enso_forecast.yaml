@@ -9,4 +9,3 @@ data:
   lat: [-30, 30]
   lon: [120, -60]
   time: [1950, null]
-  detrend: true  # for the fit only: each forecast gets the trend back

@@ -106,12 +106,6 @@ class Forecaster(Stored):
     def __post_init__(self) -> None:
         self.check_options()
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """What was fitted holds only for the options that it was fitted with."""
-        if name in self.__dataclass_fields__:
-            self._forget_fit()
-        super().__setattr__(name, value)
-
     def check_options(self) -> None:
         """Raise `InputError` if an option is invalid.
 

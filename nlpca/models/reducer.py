@@ -405,7 +405,7 @@ class Reducer(Stored):
         """
         self._require_fit()
         self.preprocessor_.attach(preparation)
-        self.prepare = several.unfitted(preparation)
+        self._set_keeping_fit("prepare", several.unfitted(preparation))
         return self
 
     def fit_rows(self, data: FieldData, dim: str = "time") -> Matrix:

@@ -273,7 +273,7 @@ class PhaseClassifier(Classification, Stored):
         """
         self._require_fit()
         self.embedding_.attach_preparation(preparation)
-        self.embedding = replace(self.embedding, prepare=self.embedding_.prepare)
+        self._set_keeping_fit("embedding", replace(self.embedding, prepare=self.embedding_.prepare))
         return self
 
     @property
@@ -322,9 +322,8 @@ class PhaseClassifier(Classification, Stored):
         self.scale_, self.dimension_ = chosen["scale"].item(), chosen["dimension"].item()
         self.embedding_ = with_neighbours(self.embedding, chosen["n_neighbors"].item())
         self.embedding_.restore(unnest("embedding", groups))
-        self.classifier_ = clone(self.classifier)
+        self.classifier_ = clone(self.classifier).set_params(nu=float(groups["classifier/ssvm"].nu))
         self.classifier_.restore(unnest("classifier", groups))
-        self.classifier_.nu = self.classifier_.nu_
         saved = groups.get("calibration")
         self.calibration_ = None if saved is None else Calibration.from_dataset(saved)
 
