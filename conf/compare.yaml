@@ -22,6 +22,7 @@ data:
   # The preparation, as in training. It is fitted to each record.
   anomalies: true
   base: null
+  by_member: null    # each ensemble member loses its own climatology, unless this is false
   season: null
   detrend: 2
   running_mean: 1

@@ -19,6 +19,7 @@ seed: 0           # of simulated data
 # The preparation, in this order. It is stored with the model, and refitted in each validation fold.
 anomalies: true   # subtract the annual cycle; needs dates
 base: null        # [first, last] years of the climatology
+by_member: null   # true: each ensemble member's own; false: one for all, even if offsets make a mode
 season: null      # one mean a year of these months, as in DJF or [12, 1, 2]
 detrend: false    # true or 1, 2, 3 (a polynomial's degree), or global_mean
 running_mean: 1   # time steps

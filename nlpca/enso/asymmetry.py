@@ -17,6 +17,7 @@ from nlpca.options import check_share
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.trends import Detrend
+from nlpca.times.axis import TimeAxis
 from nlpca.times.blocks import jackknife
 
 _NAME = "ENSO's asymmetry"
@@ -51,7 +52,8 @@ def asymmetry(
     ----------
     anom : xarray.DataArray
         Ten years or more of SST that covers 5S-5N, 160E-90W. Its mean annual cycle is removed, so
-        raw values do as well as anomalies. Ensemble members are pooled.
+        raw values do as well as anomalies. Ensemble members are pooled, each less its own annual
+        cycle and trend.
     model : NLPCA, optional
         A model fitted to SST. The longitudes at which the two ends of its first curve peak are
         then added. The ends are the 1st and 99th percentiles of its scores.
@@ -83,22 +85,23 @@ def asymmetry(
     _require_equator(field)
     if field.chunks is not None:  # too large to load, and the two EOFs are smooth
         field = regrid(field, _blank(np.arange(-89.0, 90, 2), np.arange(1.0, 360, 2), lat, lon))
-    prepared = Preparation(detrend=detrend).fit_transform(field.compute())
+    TimeAxis.of(field).year_blocks()  # a shorter member's own climatology would hold its events
+    prepared = Preparation(by_member=True, detrend=detrend).fit_transform(field.compute())
     layout, rows, samples = Layout.fit(prepared)
     blocks = samples.year_blocks()
     pcs, box_sums = _leading_pcs(np.asarray(rows), layout)
     alpha, first, second = _fit(pcs, box_sums)
     refits = [_fit(pcs[blocks != block], box_sums)[0] for block in range(blocks.max() + 1)]
-    error, freedom = jackknife(np.array(refits))
-    margin = error * stdtrit(freedom, (1 + level) / 2)
+    error, degrees_of_freedom = jackknife(np.array(refits))
+    margin = error * stdtrit(degrees_of_freedom, (1 + level) / 2)
     result = xr.Dataset(
         {
             "alpha": alpha,
             "alpha_low": alpha - margin,
             "alpha_high": alpha + margin,
             "alpha_error": error,
-            "degrees_of_freedom": freedom,
-            "p_value": 2 * stdtr(freedom, -abs(alpha) / error),
+            "degrees_of_freedom": degrees_of_freedom,
+            "p_value": 2 * stdtr(degrees_of_freedom, -abs(alpha) / error),
             "e_index": samples.label((first - second) / np.sqrt(2)),
             "c_index": samples.label((first + second) / np.sqrt(2)),
         },

@@ -67,8 +67,8 @@ def box_index(
     Parameters
     ----------
     field : xarray.DataArray
-        Raw values or anomalies, (time, lat, lon), with or without ensemble members. An index
-        that is given by name needs a temperature.
+        Raw values or anomalies, (time, lat, lon), with or without ensemble members, of which each
+        loses its own annual cycle. An index that is given by name needs a temperature.
     box : str or (south, north, west, east)
         Degrees, with longitudes going east in either convention. Or a name: "dmi", the Indian
         Ocean's Dipole Mode Index (10S-10N, 50E-70E less 10S-0, 90E-110E); "atl3", the Atlantic
@@ -147,9 +147,9 @@ def box_anomaly(
         try:
             # With gaps, a mean of raw values would swing with the cells that happen to report.
             if counts.min() < present.any(counts.dims).sum():
-                mean = area_mean(anomalies(box, base=base))
+                mean = area_mean(anomalies(box, base=base, by_member=True))
             else:
-                mean = anomalies(mean, base=base)
+                mean = anomalies(mean, base=base, by_member=True)
         except InputError as error:
             if base is not None:
                 raise

@@ -58,7 +58,7 @@ def soi(slp: xr.DataArray) -> xr.DataArray:
     tahiti, tahiti_cell = _station_series(slp, "Tahiti")
     darwin, darwin_cell = _station_series(slp, "Darwin")
     attrs = {"tahiti_cell": tahiti_cell, "darwin_cell": darwin_cell, **attrs_of(slp, "units")}
-    index = anomalies(tahiti - darwin)
+    index = anomalies(tahiti - darwin, by_member=True)
     index, ahead = (index, 0) if is_seasonal else (running_mean(index, 3), 1)
     return as_index(index, "soi", slp, ahead=ahead, long_name="Southern Oscillation Index", **attrs)
 
@@ -93,7 +93,7 @@ def _cell_anomalies(series: xr.DataArray) -> xr.DataArray:
     years = series.groupby("time.month").count("time")
     enough = years >= (years.max("cell") / 2).clip(2, _YEARS_FOR_A_MEAN)
     usable = enough.sel(month=series.time.dt.month).drop_vars("month")
-    return anomalies(series.astype(float)).where(usable)
+    return anomalies(series.astype(float), by_member=True).where(usable)
 
 
 def _position(cell: xr.DataArray) -> str:

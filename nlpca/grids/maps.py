@@ -75,6 +75,7 @@ def as_maps(
 ) -> xr.DataArray:
     """Values as maps on the field's grid, as in `as_maps(means, field, 1, month=[1, 2])`."""
     counting = {*field.dims[:n_leading], *SAMPLE_DIMS, "valid_time", "year", *leading}
+    counting -= {"member"} & set(field.dims[n_leading:])  # each has maps of its own
     coords = {
         name: coord.compute().copy()
         for name, coord in field.coords.variables.items()

@@ -45,6 +45,7 @@ def anomalies(
     *,
     climatology: xr.DataArray | None = None,
     base: Span = None,
+    by_member: bool | None = None,
     detrend: Detrend = False,
     check_range: bool = True,
 ) -> xr.DataArray:
@@ -61,6 +62,8 @@ def anomalies(
         then on its grid and in its units. By default the field's own, which takes two years.
     base : (first, last), optional
         The years of the field's own climatology. By default all.
+    by_member : bool, optional
+        True gives each ensemble member its own climatology and trend; see `Preparation`.
     detrend : {False, True, 1, 2, 3, "global_mean"}
         Also remove each cell's least-squares polynomial of this degree in time (True is 1), or
         each map's area-weighted mean.
@@ -81,14 +84,16 @@ def anomalies(
     """
     field = as_field(field)  # so the result ascends in time, whatever the order given
     if climatology is None:
-        return Preparation(base=base, detrend=detrend).fit_transform(field)
+        return Preparation(base=base, by_member=by_member, detrend=detrend).fit_transform(field)
     if base is not None:
         raise InputError("Give either climatology or base: a climatology has its base already.")
+    if by_member:
+        raise InputError("Give either climatology or by_member=True, which takes each one's own.")
     if trend_degree(detrend):
         raise InputError(
             "A trend fitted to the new data would erase its signal, and a climatology holds none. "
             f"Use nlpca.Preparation(detrend={detrend!r}).fit(old).transform(new), which carries "
             "the old data's trend on."
         )
-    preparation = Preparation.from_climatology(climatology, detrend=detrend)
+    preparation = Preparation.from_climatology(climatology, by_member=by_member, detrend=detrend)
     return preparation.transform(field, check_range=check_range)

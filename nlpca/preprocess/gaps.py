@@ -120,8 +120,8 @@ def _reconstruct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         variances, rotation = np.linalg.eigh(scores.T @ scores / n_rows)
         scores, patterns = scores @ rotation, patterns @ rotation
         total = np.vdot(filled, filled) / n_rows + 1e-300
-        freedom = max(n_cells - n_modes, 1) * (1 - n_modes / n_rows)
-        noise = max((total - variances.sum()) / freedom, 1e-6 * total / n_cells)
+        degrees_of_freedom = max(n_cells - n_modes, 1) * (1 - n_modes / n_rows)
+        noise = max((total - variances.sum()) / degrees_of_freedom, 1e-6 * total / n_cells)
         # Noise alone gives modes up to this variance (Marchenko and Pastur 1967).
         floor = noise * (1 + np.sqrt(n_cells / n_rows)) ** 2
         # Weak modes join by degrees, or they would learn the first guess at the gaps.

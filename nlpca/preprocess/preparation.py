@@ -1,7 +1,7 @@
 """What is done to a raw field before a fit, remembered so that new data gets the same."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from nlpca.preprocess.filters import (
     whole_windows,
 )
 from nlpca.preprocess.matching import checked_conversion, converted, sampled_spread
+from nlpca.preprocess.members import OFFSETS_KEPT, of_members
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.scaling import divided, fit_scale
 from nlpca.preprocess.smoothing import smooth_121
@@ -64,6 +65,12 @@ class _Fitted:
     step: str = ""  # with `period`, the raw data's cadence
     period: str = ""
 
+    def with_maps(self, change: Callable[[xr.DataArray], xr.DataArray]) -> "_Fitted":
+        """A copy in which each stack of maps has been through `change`."""
+        stacks = {key: getattr(self, key) for key in ("mean", "climatology", "trend", "scale")}
+        changed: dict[str, Any] = {key: change(x) for key, x in stacks.items() if x is not None}
+        return replace(self, **changed)
+
 
 @dataclass(kw_only=True)
 class Preparation(Parameters):
@@ -80,6 +87,10 @@ class Preparation(Parameters):
     base : (first, last), optional
         The years of the climatology, by default all. Those that the fitted data lacks, as in a fold
         of a cross-validation, are left out; at least two must remain.
+    by_member : bool, optional
+        True gives each ensemble member its own climatology, trend and scale; new data must then be
+        of those members. False pools the members, which keeps the offsets between them. The default
+        pools them too, but a model then refuses offsets that dominate one of the ten leading EOFs.
     detrend : {False, True, 1, 2, 3, "global_mean"}
         Subtract each cell's least-squares polynomial of this degree in time (True is 1), which is
         fitted together with the annual cycle, and carried on to new dates.
@@ -115,6 +126,7 @@ class Preparation(Parameters):
 
     anomalies: bool = True
     base: Span = None
+    by_member: bool | None = None
     detrend: Detrend = False
     season: Season | None = None
     running_mean: int = 1
@@ -140,6 +152,8 @@ class Preparation(Parameters):
         """
         for name in ("anomalies", "smooth_121", "standardize"):
             check_flag(name, getattr(self, name))
+        if self.by_member is not None:
+            check_flag("by_member", self.by_member)
         trend_degree(self.detrend)
         check_window("running_mean", self.running_mean)
         lanczos_window(self.low_pass, self.high_pass, self.filter_length)
@@ -147,6 +161,8 @@ class Preparation(Parameters):
             season_months(self.season)
         if self.base is not None and not self.anomalies:
             raise InputError("base is the climatology's period, so it needs anomalies=True.")
+        if self.by_member and not self.anomalies:
+            raise InputError("by_member=True is about climatologies, so it needs anomalies=True.")
 
     def fit(self, raw: xr.DataArray, y: object = None, *, dim: Hashable = "time") -> Self:
         """Learn the climatology, the trend and each cell's scale.
@@ -154,7 +170,7 @@ class Preparation(Parameters):
         Parameters
         ----------
         raw : xarray.DataArray
-            The record, which may have holes in time. Ensemble members are pooled.
+            The record, which may have holes in time, and ensemble members (see `by_member`).
         y : ignored
             For scikit-learn's pipelines.
         dim : str
@@ -200,6 +216,9 @@ class Preparation(Parameters):
         self.check_options()
         self._fitted = None
         field, n_leading = samples_first(raw, dim)
+        if self.by_member and "member" in field.dims[1:]:  # they count as a part of the map
+            leading = [name for name in field.dims[:n_leading] if name != "member"]
+            field, n_leading = field.transpose(*leading, ...), len(leading)
         fitted = _Fitted(dim=str(dim), **Cadence.of(TimeAxis.of(field))._asdict())
         if self.anomalies:
             dates = map_dates(field, n_leading)
@@ -261,6 +280,7 @@ class Preparation(Parameters):
             Cadence(fitted.step, fitted.period).require_of(
                 TimeAxis.of(field), "The preparation", same_step=self.look_ahead > 0
             )
+        fitted = fitted.with_maps(lambda maps: of_members(maps, field))
         scale, offset = 1.0, 0.0
         if (mean := fitted.mean) is not None:
             field = on_fitted_grid(field, mean.copy())
@@ -452,7 +472,7 @@ class Preparation(Parameters):
         """
         preparation = cls(**options).set_params(anomalies=climatology is not None)
         if climatology is None:
-            preparation.base = None
+            preparation.base = preparation.by_member = None
         preparation.check_options()
         if preparation.standardize:
             raise InputError("standardize=True needs the data itself. Use fit.")
@@ -489,6 +509,8 @@ class Preparation(Parameters):
         field.attrs = prepared_attrs(
             field, known, departures=departures, standardized=self.standardize
         )
+        if self.by_member is False:
+            field.attrs[OFFSETS_KEPT] = "kept"
         if self.season is not None:
             field = seasonal_means(along_valid_time(field, n_leading), season_months(self.season))
             n_leading = field.ndim - n_map_axes
@@ -497,7 +519,7 @@ class Preparation(Parameters):
                 fitted.trend = fit_trend(field, n_leading, degree)
             field = without_trend(field, n_leading, fitted.trend, fitted.trend_cycle)
         elif self.detrend:
-            field = without_map_mean(field, n_leading)
+            field = without_map_mean(field, n_leading + ("member" in field.dims[n_leading:]))
         dims = field.dims
         if self.running_mean > 1:
             field = whole_windows(running_mean(field, self.running_mean), self.running_mean)
@@ -513,4 +535,4 @@ class Preparation(Parameters):
                 assert fitted.mean is not None
                 fitted.scale = fit_scale(field, n_leading, fitted.mean)
             field = divided(field, n_leading, fitted.scale)
-        return field
+        return samples_first(field, fitted.dim)[0] if self.by_member else field

@@ -20,8 +20,9 @@ from nlpca.options import check_choice
 from nlpca.preprocess import several
 from nlpca.preprocess.lagged_pcs import LaggedPCs, timing_of
 from nlpca.preprocess.layout import Layout, Matrix
+from nlpca.preprocess.members import OFFSETS_KEPT, require_one_mean_state
 from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.rows import side_by_side, squared_lengths
+from nlpca.preprocess.rows import side_by_side, squared_lengths, tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import ONLY, Fields, Maps, Prepare, by_field, first_field
 from nlpca.times.axis import TimeAxis
@@ -87,7 +88,9 @@ class Preprocessor:
         fit = partial(Layout.fit, dim=dim, area_weights=area_weights, min_coverage=min_coverage)
         fitted = _on_shared_samples(partial(by_field, fit), fields, dim)
         layouts, scales = {}, {}
-        for name, (layout, rows, _) in fitted.items():
+        for name, (layout, rows, samples) in fitted.items():
+            if OFFSETS_KEPT not in getattr(fields[name], "attrs", {}):
+                by_field(require_one_mean_state, {name: tiled(rows)}, samples)
             layouts[name] = layout
             scales[name] = 1.0 if name == ONLY else squared_lengths(rows).mean() ** -0.5
         made = cls(preparations, layouts, scales, dim, first_field(fitted)[-1])

@@ -53,6 +53,7 @@ class DataConfig:
     seed: int
     anomalies: bool
     base: list[str] | None
+    by_member: bool | None
     season: Any  # this and `detrend` are checked by Preparation
     detrend: Any
     running_mean: int

@@ -60,7 +60,7 @@ def update_run(run: Any, version: int, folder: Path) -> None:
 def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
     """Each key that format 3 added gets the value that does what 0.2.0 did."""
     data = options["data"] | dict.fromkeys(("period", "low_pass", "high_pass", "filter_length"))
-    data["index"]["period"] = None
+    data["index"]["period"] = data["by_member"] = None
     return options | {"imports": [], "data": data}
 
 

@@ -55,6 +55,7 @@ def compare(
         the reference, whose region the others must cover. Ensemble members are pooled.
     prepare : Preparation, optional
         Fitted to each record. By default it removes the annual cycle and a quadratic trend.
+        Each ensemble member loses its own, unless `by_member` is False.
     model : NLPCA, optional
         The options of each record's fit; by default `NLPCA(hidden=4, penalty=0.03, n_members=20)`.
         Its `n_eofs` is also the number of the reference's EOFs.
@@ -141,7 +142,7 @@ class Comparison:
         options = {name: getattr(self.model, name) for name in shared}
         # Each record is centred on its own mean, so its distance from the reference's is no fault.
         eof = EOF(n_modes=self.model.n_eofs, check_range=False, **options)
-        eof.fit(replace(self.prepare).fit_transform(raw))
+        eof.fit(self._own_anomalies(raw))
         eof.samples_.year_blocks()
         if eof.scores().sizes["mode"] < 2:
             raise InputError("A curve needs two EOFs, but n_eofs or the reference's rank is 1.")
@@ -151,7 +152,7 @@ class Comparison:
         """A record on the reference's cells, less its own annual cycle and trend."""
         mask = reference.preprocessor_.main_layout.mask
         field = on_fitted_grid(as_field(raw), mask, "the reference")
-        return replace(self.prepare).fit_transform(field.where(mask).assign_attrs(field.attrs))
+        return self._own_anomalies(field.where(mask).assign_attrs(field.attrs))
 
     @gaps_unreported()  # `coverage` says as much
     def measure(self, raw: xr.DataArray, reference: EOF) -> xr.Dataset:
@@ -198,6 +199,12 @@ class Comparison:
             "n_samples": len(pcs),
             "coverage": coverage,
         }
+
+    def _own_anomalies(self, raw: xr.DataArray) -> xr.DataArray:
+        """Variability is compared, so by default each member loses its own mean state."""
+        is_left_open = self.prepare.by_member is None and self.prepare.anomalies
+        by_member = True if is_left_open else self.prepare.by_member
+        return replace(self.prepare, by_member=by_member).fit_transform(raw)
 
     def _asymmetry(self, field: xr.DataArray, fitted: NLPCA) -> tuple[dict[str, float], str]:
         try:

@@ -39,8 +39,8 @@ class SplineCurve:
         """(point, pc) points from end to end, and their (bound, point, pc) jackknife intervals."""
         along, total = np.linspace(self.ends[0], self.ends[1], _N_DRAWN), self.sums.sum(0)
         points = _curves(total, along)
-        error, freedom = jackknife(_curves(total - self.sums, along))
-        margin = self.widening * error * stdtrit(freedom, (1 + level) / 2)
+        error, degrees_of_freedom = jackknife(_curves(total - self.sums, along))
+        margin = self.widening * error * stdtrit(degrees_of_freedom, (1 + level) / 2)
         return self.scale * points, self.scale * np.stack([points - margin, points + margin])
 
     def difference(self, other: Self, n_exchanges: int, seed: int) -> tuple[float, float]:
