@@ -106,8 +106,8 @@ def _parts(results: Results) -> Iterator[Part]:
             "over one standard deviation from its mean. The antisymmetric part changes sign with "
             f"the index, as a linear response does. The symmetric part does not. {dots} "
             f"{_WARM_WHEN_NEGATIVE * is_reversed}"
-            f"{high.capitalize()}: {', '.join(found['warm_years'].values)}. "
-            f"{low.capitalize()}: {', '.join(found['cold_years'].values)}."
+            f"{high.capitalize()}: {', '.join(found['warm_season'].values)}. "
+            f"{low.capitalize()}: {', '.join(found['cold_season'].values)}."
         )
         yield Figure("composites", caption, plot.composite_maps, found)
 

@@ -37,7 +37,8 @@ def composites(
 
     The composites are those of Monahan (2001). With x the index's seasonal mean, standardised,
     their parts are the maps a1 and a2 for which a1 x + a2 (x^2 - mean x^2), averaged over the same
-    seasons, gives both composites. That definition of the parts is this project's own.
+    seasons, gives both composites less the mean of all seasons. So the parts do not depend on the
+    anomalies' base period. That definition of them is this project's own.
 
     Parameters
     ----------
@@ -61,7 +62,8 @@ def composites(
         The maps `warm` (high index), `cold` (low index), `antisymmetric` (a1) and `symmetric`
         (a2), and the numbers of seasons `n_warm` and `n_cold`. If every season is in a composite,
         as with `threshold=0`, the two cannot determine the parts, which are then NaN.
-        `warm_years` and `cold_years` list the seasons, as "1997-98" if they span a new year.
+        `warm_years` and `cold_years` hold the year of each season's date, which is that of its
+        middle month. Their labels `warm_season` and `cold_season` name them, as "1997-98".
         The test gives `warm_p_value`, `warm_significant`, `cold_p_value` and `cold_significant`.
 
     Examples
@@ -99,13 +101,9 @@ def composites(
     anom = anom.transpose(*samples, ...)
     means = TiledMatrix.of(anom.data, len(samples))
     warm, cold = (column_means(means[each.ravel()]) for each in chosen.values())
-    parts = _parts(x, chosen)
-    maps = {
-        "warm": warm,
-        "cold": cold,
-        "antisymmetric": parts[0, 0] * warm + parts[0, 1] * cold,
-        "symmetric": parts[1, 0] * warm + parts[1, 1] * cold,
-    }
+    mean = column_means(means[~np.isnan(x).ravel()])
+    antisymmetric, symmetric = _parts(x, chosen) @ [warm - mean, cold - mean]
+    maps = {"warm": warm, "cold": cold, "antisymmetric": antisymmetric, "symmetric": symmetric}
     source, grid = source_of(index) | source_of(anom), as_maps(warm, anom, len(samples))
     attrs: dict[str, Any] = {"season": label, **source, **phases_of(index)}
     variables: dict[str, Any] = dict(counts)
@@ -114,11 +112,14 @@ def composites(
         variables[name] = grid.dims, values.reshape(grid.shape), about
     for name, seasons in chosen.items():
         members = anom["member"].values if len(samples) > 1 else None
-        variables[f"{name}_years"] = f"{name}_season", _season_names(axis, seasons, members)
+        names = {f"{name}_season": _season_names(axis, seasons, members)}
+        years = axis.time.dt.year.values[np.nonzero(seasons)[0]]
+        variables[f"{name}_years"] = xr.DataArray(years, names)
     if false_discovery_rate is not None:
         cells = map_dims(grid) or grid.dims
         membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
-        for name, values in zip(chosen, regress_columns(means, membership).p_value, strict=True):
+        p_values = regress_columns(means, membership, axis).p_value
+        for name, values in zip(chosen, p_values, strict=True):
             p_value = xr.Variable(grid.dims, values.reshape(grid.shape))
             variables[f"{name}_p_value"] = p_value
             variables[f"{name}_significant"] = significant(p_value, false_discovery_rate, cells)

@@ -13,6 +13,7 @@ from nlpca.grids.maps import as_maps
 from nlpca.options import check_count, check_share
 from nlpca.statistics.significance import Regression, regress_columns, significant
 from nlpca.tiles.matrix import TiledMatrix
+from nlpca.times.axis import TimeAxis
 from nlpca.times.pairing import paired
 
 _LONGEST_LAG = 10**5
@@ -67,10 +68,10 @@ def regress(
     n_members = field.shape[1] if len(samples) > 1 else 1
     values = matched.values.astype(float).reshape(-1, len(field), n_members)
     values = np.array([_standardised(each, lag) for each in values])
-    matrix = TiledMatrix.of(field.data, len(samples))
+    matrix, axis = TiledMatrix.of(field.data, len(samples)), TimeAxis.of(field, samples[0])
     same_gaps = (np.isnan(values) == np.isnan(values[0])).all()
     regressions = [
-        regress_columns(matrix, each) for each in ([values] if same_gaps else values[:, None])
+        regress_columns(matrix, each, axis) for each in ([values] if same_gaps else values[:, None])
     ]
 
     source = source_of(series) | source_of(field)

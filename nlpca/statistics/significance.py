@@ -14,8 +14,11 @@ import xarray as xr
 from nlpca.memory import available_memory
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import DesignSums, design_sums
+from nlpca.times.axis import TimeAxis
 
 _SHIFTS = 64  # the most degrees of freedom that the test can have; its cost grows with them
+_YEARS_TO_SHIFT = 20  # fewer whole years give too few copies to judge by
+_YEARS_TO_SCALE = 5  # fewer do not show how the variance follows the season
 _MOST_SUMS = 2**20  # one for each cell and term, that are held at once for a field in memory
 _BYTES_PER_SUM = 128  # with each thread's copy and the temporaries, and room to spare
 _LEAST_VALUES = 3
@@ -29,15 +32,17 @@ class Regression(NamedTuple):
     p_value: np.ndarray
 
 
-def regress_columns(matrix: TiledMatrix, series: np.ndarray) -> Regression:
+def regress_columns(matrix: TiledMatrix, series: np.ndarray, axis: TimeAxis) -> Regression:
     """Regress the columns of `matrix` on each of the (series, time, member) `series`.
 
     The matrix has a row for each time and member. Rows in which any series is NaN are left out,
     and each cell uses the remaining values that it has.
     """
     known = ~np.isnan(series).any(axis=0)
-    n_shifts = min(int(known.any(axis=1).sum()), _SHIFTS)
-    design = _design(series, known, n_shifts).astype(matrix.dtype).T
+    times = known.any(axis=1)
+    centred = np.where(known, series - series[:, known].mean(axis=1)[:, None, None], 0)
+    shifted = _shifted(centred[:, times], axis.steps[times], axis.steps_per_year or 1)
+    design, n_shifts = _design(shifted[:, :, known[times]]).astype(matrix.dtype).T, shifted.shape[1]
     matrix = matrix.select(rows=np.flatnonzero(known))
     results = np.full((3, len(series), matrix.shape[1]), np.nan)
     # A field on disk is read again for each batch of cells, so its batches are as large as fit.
@@ -99,23 +104,39 @@ def random_phase_p(terms: np.ndarray, n_shifts: int) -> np.ndarray:
     return np.where(degrees_of_freedom < 0.5, 1, betainc(degrees_of_freedom / 2, 0.5, unexplained))
 
 
-def _design(series: np.ndarray, known: np.ndarray, n_shifts: int) -> np.ndarray:
-    """(term, known row): 1, the centred series' squares, the series, and their `fourier_terms`.
+def _shifted(series: np.ndarray, steps: np.ndarray, steps_per_year: int) -> np.ndarray:
+    """(series, shift, time, member) copies of centred series, of which the first is unshifted.
 
-    The transform is linear, so taking it here spares one for each cell. Members move together, so
-    that a forcing which they share is not counted once for each.
+    A variance that follows the season must stay with it. So a long record is shifted by whole
+    years, and in a shorter one each value is scaled to the spread of the season that it lands in.
+    Members move together, so that a forcing which they share is not counted once for each.
     """
-    centred = np.where(known, series - series[:, known].mean(axis=1)[:, None, None], 0)
-    times = known.any(axis=1)
-    centred, known = centred[:, times], known[times]
-    n_times = len(known)
-    shifts = np.arange(n_shifts) * n_times // n_shifts
-    shifted = centred[:, (np.arange(n_times) - shifts[:, None]) % n_times][:, :, known]
-    if not known.all():
-        # After the shift, a member's gaps fall on times that have data, so scale the copies again.
-        sizes = np.linalg.norm(shifted, axis=-1, keepdims=True)
-        shifted *= sizes[:, :1] / np.where(sizes > 0, sizes, 1)
-        shifted -= shifted.mean(axis=-1, keepdims=True)
+    years, seasons = np.divmod(steps - steps.min(), steps_per_year)
+    n_years, spread = len(np.unique(years)), np.ones((len(series), len(steps), 1))
+    if _YEARS_TO_SCALE <= n_years < _YEARS_TO_SHIFT:
+        squares = np.array([np.bincount(seasons, each) for each in np.square(series).sum(axis=2)])
+        spread = np.sqrt(squares[:, seasons] / np.bincount(seasons)[seasons])[..., None]
+    if n_years < _YEARS_TO_SHIFT:
+        years, seasons = steps, 0 * steps
+    turns = np.unique(years, return_inverse=True)[1]
+    n_turns = turns.max() + 1
+    ring = np.zeros((len(series), n_turns, seasons.max() + 1, series.shape[2]))
+    ring[:, turns, seasons] = series / np.where(spread > 0, spread, 1)
+    n_shifts = min(n_turns, _SHIFTS)
+    shifts = np.arange(n_shifts) * n_turns // n_shifts
+    return ring[:, (turns - shifts[:, None]) % n_turns, seasons] * spread[:, None]
+
+
+def _design(shifted: np.ndarray) -> np.ndarray:
+    """(term, row): 1, the series' squares, the series, and their copies' `fourier_terms`.
+
+    The copies are (series, shift, row). The transform is linear, so taking it here spares one for
+    each cell.
+    """
+    # After the shift, gaps fall on times that have data, so scale the copies again.
+    sizes = np.linalg.norm(shifted, axis=-1, keepdims=True)
+    shifted = shifted * sizes[:, :1] / np.where(sizes > 0, sizes, 1)
+    shifted -= shifted.mean(axis=-1, keepdims=True)
     unshifted, terms = shifted[:, 0], fourier_terms(shifted).reshape(-1, shifted.shape[-1])
     return np.vstack([np.ones(terms.shape[1]), unshifted**2, unshifted, terms])
 

@@ -51,7 +51,7 @@ def test_a_named_file_gives_composites_in_its_own_season(
     results = results_of(run)
     expected = nlpca.composites(nlpca.anomalies(sst), index, season="JJA")
     text = words_and_labels(words, results)
-    assert "Positive JJA" in text and ", ".join(expected.cold_years.values) in text
+    assert "Positive JJA" in text and ", ".join(expected.cold_season.values) in text
     assert not re.findall("(?i)ni[nñ][oa]|enso|warm|cold", text)
 
 

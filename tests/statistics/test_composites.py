@@ -5,6 +5,7 @@ import xarray as xr
 from nlpca.enso.indices import nino_index
 from nlpca.errors import InputError
 from nlpca.preprocess.anomalies import anomalies
+from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.field_files import open_field
 from nlpca.statistics.composites import composites
 from nlpca.statistics.similarity import pattern_correlation
@@ -73,11 +74,27 @@ def test_seasonal_means_give_the_composites_of_their_months(anom):
     index = nino_index(anom)
     winters = [data.rolling(time=3, center=True).mean()[12::12] for data in (anom, index)]
     expected = composites(anom, index, season=(12, 1, 2))
-    result, years = composites(*winters, season=None), ["warm_years", "cold_years"]
-    xr.testing.assert_allclose(result.drop_vars(years), expected.drop_vars(years), atol=1e-4)
-    assert [int(name[:4]) + 1 for name in expected.warm_years.values] == list(
-        map(int, result.warm_years.values)
+    result, names = composites(*winters, season=None), ["warm_season", "cold_season"]
+    xr.testing.assert_allclose(result.drop_vars(names), expected.drop_vars(names), atol=1e-4)
+    assert [int(name[:4]) + 1 for name in expected.warm_season.values] == list(
+        map(int, result.warm_season.values)
     )
+
+
+@pytest.mark.parametrize("season", ["NDJ", "DJF", "JJA"])
+def test_the_years_select_the_seasons_of_the_composite(anom, season):
+    result = composites(anom, nino_index(anom), season=season)
+    means = Preparation(anomalies=False, season=season).fit_transform(anom)
+    for name in ("warm", "cold"):
+        chosen = means[means.time.dt.year.isin(result[f"{name}_years"])]
+        np.testing.assert_allclose(chosen.mean("time"), result[name], atol=1e-5)
+
+
+def test_the_parts_do_not_depend_on_the_base_period(anom):
+    index = nino_index(anom)[30:]
+    expected, offset = composites(anom, index), composites(anom + 0.1 * anom.lon, index + 2)
+    for part in ("antisymmetric", "symmetric"):
+        np.testing.assert_allclose(offset[part], expected[part], atol=1e-4)
 
 
 def test_composites_that_hold_every_season_give_no_parts(anom):

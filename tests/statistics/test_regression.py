@@ -100,6 +100,17 @@ def test_red_noise_is_seldom_stippled(case):
     assert (np.mean(found, axis=0) <= 0.1).all()
 
 
+@pytest.mark.parametrize(("years", "gaps"), [(30, 0), (30, 0.1), (12, 0.1)])
+def test_a_variance_that_follows_the_season_gives_fair_p_values(years, gaps):
+    rng, found = np.random.default_rng(5), []
+    for _ in range(8):
+        field, series = unrelated(rng, years, 0.3, 0.8)
+        spread = 1 + 0.9 * np.cos(2 * np.pi * field.time.dt.month / 12)
+        kept = rng.random(len(series)) >= gaps
+        found.append(regress(field * spread, (series * spread)[kept]).p_value)
+    assert 0.03 < np.mean(np.array(found) < 0.05) < 0.075
+
+
 def test_a_real_relation_is_found_where_it_is(pair):
     found = regress(*pair).significant
     assert found[:4].mean() > 0.95 and found[4:].mean() < 0.1
