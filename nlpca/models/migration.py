@@ -14,8 +14,8 @@ from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.groups import Groups, nest, unnest
 from nlpca.preprocess.several import ONLY
-from nlpca.times.axis import LOOK_AHEAD, look_ahead
-from nlpca.times.periods import PERIOD, period_name, season_months
+from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
+from nlpca.times.periods import PERIOD, UNKNOWN, period_name, season_months
 
 FORMAT_VERSION = 3
 
@@ -51,6 +51,9 @@ def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
 def _declare_times(groups: Groups) -> None:
     """The samples did not say which season they average, nor how far a running mean had seen."""
     saved = [group for name, group in groups.items() if name.endswith("/preparation")]
+    for samples in (group for name, group in groups.items() if name.endswith("samples")):
+        if "time" in samples.dims and TimeAxis.of(samples["time"]).period is None:
+            samples["time"].attrs[PERIOD] = UNKNOWN
     for options in (json.loads(group.attrs["options"])["options"] for group in saved):
         for samples in (group for name, group in groups.items() if name.endswith("samples")):
             samples.attrs[LOOK_AHEAD] = max(look_ahead(samples), options["running_mean"] // 2)

@@ -74,9 +74,8 @@ def means_over(
 def lines_up(fine: TimeAxis, coarse: TimeAxis) -> bool:
     """Whether each period of `coarse` is made of whole periods of `fine`, or of many short ones."""
     assert fine.step
-    if fine.is_submonthly and (
-        coarse.span >= _MANY_STEPS * fine.span or coarse.span == fine.span <= DAY
-    ):
+    is_within_days = coarse.span <= DAY and coarse.span % fine.span == 0
+    if is_within_days or (fine.is_submonthly and coarse.span >= _MANY_STEPS * fine.span):
         return True
     own_starts, own_ends = fine.edges(_steps_around(fine, coarse))
     starts, ends = coarse.edges(coarse.steps)
@@ -105,7 +104,7 @@ def _calendar_means(
     onto = TimeAxis.of_steps(
         step, np.unique(onto.steps[middles < onto.edges(onto.steps)[1]]), period
     )
-    if axis.span > MONTH and not lines_up(axis, onto):
+    if axis.span > MONTH and (axis.span > onto.span or not lines_up(axis, onto)):
         raise InputError(f"The data holds {axis} already, and so no {period} means. {as_they_are}")
     means, whole = means_over(field, axis, onto, share)
     if not whole.any():

@@ -21,7 +21,7 @@ from nlpca.times.calendar import (
     unit_of,
 )
 from nlpca.times.leads import is_forecast, lead_step, valid_time
-from nlpca.times.periods import PERIOD, declared_step, period_length
+from nlpca.times.periods import PERIOD, UNKNOWN, declared_step, period_length
 from nlpca.times.steps import MONTH, Step
 
 LOOK_AHEAD = "look_ahead"
@@ -77,7 +77,9 @@ class TimeAxis:
             if time.dims != ("lead",) or unit_of(data["lead"]) or data["lead"].dtype.kind == "m":
                 own = lead_step(data["lead"], time)
                 time = xr.DataArray(np.unique(time), dims="time", name="time")
-                name = "annual" if own.months == 12 else own.name
+                name = own.name
+                if own.months == 12:  # leads in years go with whatever observed years average
+                    name, time.attrs[PERIOD] = "annual", UNKNOWN
                 steps = own.numbers(date_keys(time))
                 return TimeAxis(time, steps, 0 * steps, own, name, look_ahead(data))
             time = xr.DataArray(time.variable.to_base_variable()).rename(lead="time")

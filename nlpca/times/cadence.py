@@ -7,7 +7,7 @@ import numpy as np
 from nlpca.errors import InputError
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import DAY, day_of_month
-from nlpca.times.periods import DECLARE_PERIOD
+from nlpca.times.periods import DECLARE_PERIOD, PERIOD, UNKNOWN
 from nlpca.times.steps import MONTH
 
 
@@ -23,7 +23,8 @@ class Cadence(NamedTuple):
             return cls()
         if axis.time.size == 1:
             return cls("", (axis.period or "") if axis.span > MONTH else "")
-        return cls(axis.step.name, axis.period or "")
+        is_unknown = axis.time.attrs.get(PERIOD) == UNKNOWN
+        return cls(axis.step.name, "" if is_unknown else axis.period or "undeclared")
 
     def require_of(self, axis: TimeAxis, whose: str, *, same_step: bool = False) -> None:
         """Raise unless the values on `axis` average what the fitted ones did.
@@ -33,12 +34,14 @@ class Cadence(NamedTuple):
         if not any(new := self.of(axis)):
             return
         steps_differ = bool(self.step and new.step) and self.step != new.step
-        periods_differ = not set((new.period or "undeclared").split()) <= set(self.period.split())
-        if (periods_differ or (same_step and steps_differ)) if self.period else steps_differ:
+        periods_differ = bool(self.period) and not {*new.period.split()} <= {*self.period.split()}
+        is_declared = self.period not in ("", "undeclared")
+        if periods_differ or (steps_differ and (same_step or not (is_declared and new.period))):
+            fitted = self.period if is_declared else f"{self.step} (undeclared period)"
             cure = "Give both the same step and period, as with resample= or season=."
             raise InputError(
-                f"{whose} is for {self.period or self.step} data, but the new data holds {axis}. "
-                + (cure if axis.period else DECLARE_PERIOD)
+                f"{whose} is for {fitted} data, but the new data holds {axis}. "
+                + (cure if axis.period and (is_declared or steps_differ) else DECLARE_PERIOD)
             )
 
 

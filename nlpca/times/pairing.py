@@ -14,7 +14,7 @@ from nlpca.times.averaging import lines_up, means_over
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis
 from nlpca.times.calendar import date_keys, describe_span, month_number
 from nlpca.times.leads import valid_time
-from nlpca.times.periods import DECLARE_PERIOD
+from nlpca.times.periods import DECLARE_PERIOD, PERIOD, UNKNOWN
 
 
 def match_months(series: xr.DataArray, time: xr.DataArray) -> xr.DataArray:
@@ -171,8 +171,8 @@ def on_common_times(fields: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
 def at_valid_times(observed: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray:
     """The observations over each period that a forecast describes; NaN where there are none."""
     axis, own, valid = TimeAxis.of(forecast), dated_axis(observed), valid_time(forecast)
-    if own.period is None and axis.period == "annual":
-        axis = replace(axis, period=None)  # leads in years mean whatever the observed years do
+    if own.period is None and axis.time.attrs.get(PERIOD) == UNKNOWN:
+        axis = replace(axis, period=None)
     if own.span > axis.span:
         raise InputError(
             f"The forecast holds {axis}, but the observations hold {own}. Average the forecast, or "

@@ -18,6 +18,7 @@ from nlpca.errors import InputError
 from nlpca.times.steps import Step
 
 PERIOD = "averaging_period"
+UNKNOWN = "unknown"  # goes with any yearly data: for leads in years, and models from older files
 # The attribute of a time coordinate whose dates are known to lie within their periods:
 # "middle" if they were moved there from the end by the file's bounds, or else "start".
 STAMPS = "stamps"
@@ -77,7 +78,7 @@ def declared_step(period: str, months: np.ndarray) -> Step | None:
 
     None if the dates contradict the period, as when it has outlived a further averaging.
     """
-    if period == "monthly":
+    if period in ("monthly", UNKNOWN):
         return None
     season, every = season_months(period.split()[0], PERIOD), 12 // len(period.split())
     gaps = np.diff(np.sort(months, axis=None))
