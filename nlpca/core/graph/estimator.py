@@ -15,6 +15,8 @@ from nlpca.core.graph.isomap import Embedding, fit_embeddings, list_neighbours, 
 from nlpca.core.graph.neighbour_graph import connecting_k
 from nlpca.core.graph.neighbours import nearest_neighbours
 from nlpca.core.graph.preimage import Preimage, fit_preimage
+from nlpca.core.graph.significance import ShapeTest, shape_test
+from nlpca.core.graph.theiler import Separation, automatic_separation, theiler_window
 from nlpca.memory import require_memory
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,8 @@ class IsomapEstimator:
 
     n_modes: int
     neighbour_counts: Sequence[int]
+    min_separation: Separation = "auto"
+    n_surrogates: int = 199
     n_landmarks: int | None = None
     bridge: bool = False
     device: str = "auto"
@@ -42,6 +46,7 @@ class IsomapEstimator:
     steps_per_year_: int | None = field(init=False, repr=False)
     residuals_: dict[int, Tensor] = field(init=False, repr=False, default_factory=dict)
     _preimages: dict[int, Preimage] = field(init=False, repr=False, default_factory=dict)
+    _shape_test: ShapeTest | None = field(init=False, repr=False, default=None)
 
     @property
     def scores_(self) -> Tensor:
@@ -49,20 +54,22 @@ class IsomapEstimator:
 
     def fit(self, rows: Rows, timing: Timing) -> Self:
         self.rows_, self.steps_per_year_ = self._on_device(rows), timing.steps_per_year
-        self.residuals_, self._preimages = {}, {}
-        counts, embeddings = self._embeddings(self.rows_)
+        self.residuals_, self._preimages, self._shape_test = {}, {}, None
+        counts, embeddings = self._embeddings(self.rows_, timing)
         if counts[0] > self.neighbour_counts[0]:
             logger.warning("Skipping n_neighbors below %d: the graph is disconnected.", counts[0])
         self.embedding_ = next(embeddings) if len(counts) == 1 else self._best(counts, embeddings)
         return self
 
-    def scores_by_count(self, rows: Rows, new_rows: Rows | None = None) -> dict[int, Tensor]:
+    def scores_by_count(
+        self, rows: Rows, new_rows: Rows | None, timing: Timing
+    ) -> dict[int, Tensor]:
         """For each k that connects the graph, the scores of `rows` followed by those of `new_rows`.
 
         It serves a search that judges k by something else, and leaves this estimator unfitted.
         """
         fitted = self._on_device(rows)
-        counts, embeddings = self._embeddings(fitted)
+        counts, embeddings = self._embeddings(fitted, timing)
         if new_rows is not None:
             nearest = nearest_neighbours(fitted, counts[-1], _as_tensor(new_rows, fitted.device))
         scores = {}
@@ -99,6 +106,18 @@ class IsomapEstimator:
             self.residuals_[self.embedding_.graph.n_neighbors] = self.embedding_.residual_variance()
         return self.residuals_
 
+    def shape_test(self, timing: Timing) -> ShapeTest:
+        """The fitted rows against noise, tested when first asked for. `timing` is theirs."""
+        if self._shape_test is None:
+            self._shape_test = shape_test(
+                self.rows_,
+                timing,
+                n_neighbors=self.embedding_.graph.n_neighbors,
+                min_separation=self.embedding_.graph.min_separation,
+                n_surrogates=self.n_surrogates,
+            )
+        return self._shape_test
+
     def _on_device(self, rows: Rows) -> Tensor:
         """The rows on the device that suits the work, which is refused if it cannot fit there."""
         n_samples, n_features = rows.shape
@@ -114,16 +133,25 @@ class IsomapEstimator:
         )
         return _as_tensor(rows, device)
 
-    def _embeddings(self, rows: Tensor) -> tuple[list[int], Iterator[Embedding]]:
+    def _embeddings(self, rows: Tensor, timing: Timing) -> tuple[list[int], Iterator[Embedding]]:
         """The values of k that connect the graph, and the embedding at each."""
-        counts = list(self.neighbour_counts)
-        neighbours = list_neighbours(rows, counts[-1])
+        counts, separation = list(self.neighbour_counts), self.min_separation
+        if separation == "auto":
+            separation = automatic_separation(rows, timing, counts[-1])
+        window = theiler_window(timing.steps, int(separation))
+        neighbours = list_neighbours(rows, counts[-1], window)
         if len(counts) > 1 and not self.bridge:
             # If none connects it, the largest goes on to the error that names the cure.
             least = connecting_k(neighbours.indices.cpu().numpy()) or counts[-1]
             counts = [count for count in counts if count >= least]
         return counts, fit_embeddings(
-            rows, neighbours, counts, self.n_modes, bridge=self.bridge, n_landmarks=self.n_landmarks
+            rows,
+            neighbours,
+            counts,
+            self.n_modes,
+            window=window,
+            bridge=self.bridge,
+            n_landmarks=self.n_landmarks,
         )
 
     def _best(self, counts: list[int], embeddings: Iterator[Embedding]) -> Embedding:

@@ -1,5 +1,6 @@
 """ISOMAP on tensors, exact or by landmarks."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,12 +11,15 @@ from torch import Tensor
 from nlpca.core.devices import free_memory, rows_at_once
 from nlpca.core.graph import mds
 from nlpca.core.graph.minplus import shortest_paths
-from nlpca.core.graph.neighbour_graph import NeighbourGraph, neighbour_graph
+from nlpca.core.graph.neighbour_graph import NeighbourGraph, disconnection, neighbour_graph
 from nlpca.core.graph.neighbours import Neighbours, nearest_neighbours
+from nlpca.core.graph.theiler import TheilerWindow
 from nlpca.core.linear.spectrum import precise_product
 from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
+
+logger = logging.getLogger(__name__)
 
 _BYTES_PER_NEIGHBOUR = 100  # the lists, and the graph while it is built
 _BYTES_PER_MODE = 256  # of one sample, in the eigensolver's basis
@@ -64,7 +68,13 @@ class Embedding:
         )
 
     def place(self, neighbours: Neighbours) -> Tensor:
-        """Scores of new points, whose paths lead through their nearest fitted samples."""
+        """Scores of new points, whose paths lead through their nearest fitted samples.
+
+        With a window in time, those samples may be ones that the graph keeps apart, and the point
+        would be a short cut between them. So no path is let fall below the nearest sample's own,
+        less the distance to it (the triangle inequality). A fitted sample thus keeps its scores,
+        and a new point needs no date.
+        """
         lengths, indices = neighbours.first(self.graph.n_neighbors)
         lengths, nodes = (lengths / self.graph.unit).float(), self._here(self.graph.nodes)[indices]
         step = rows_at_once(nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
@@ -73,7 +83,8 @@ class Embedding:
             part = slice(start, start + step)
             # A lookup of whole rows, which is faster than indexing.
             onward = torch.nn.functional.embedding(nodes[part], self.paths)
-            reach = onward.add_(lengths[part, :, None]).amin(1)
+            least = onward[:, 0] - lengths[part, :1] if self.graph.min_separation else 0
+            reach = onward.add_(lengths[part, :, None]).amin(1).clamp_min_(least)
             scores[part] = torch.addmm(self.offset, reach.double().square_(), self.projection)
         return scores
 
@@ -124,14 +135,25 @@ def require_room(
     require_memory(needed, work, remedy, available=free_memory(device))
 
 
-def list_neighbours(rows: Tensor, count: int) -> Neighbours:
+def list_neighbours(rows: Tensor, count: int, window: TheilerWindow | None) -> Neighbours:
     """The one sorted list of neighbours that serves every neighbour count up to `count`."""
     if count >= len(rows):
         raise InputError(
             f"n_neighbors={count} is not below the number of samples, {len(rows)}. "
             f"Use at most {len(rows) - 1}."
         )
-    return nearest_neighbours(rows, count)
+    if window and count > (n_left := len(rows) - window.most_hidden):
+        raise InputError(
+            f"min_separation={window.min_separation} leaves a sample only {n_left} others to link "
+            f"to, and n_neighbors={count}. Lower one of them."
+        )
+    return nearest_neighbours(rows, count, window=window)
+
+
+def spread_landmarks(n_samples: int, n_landmarks: int | None) -> np.ndarray:
+    """Nodes are numbered by locality, so even steps spread landmarks as the samples are spread."""
+    n_sources = min(n_landmarks or n_samples, n_samples)
+    return (2 * np.arange(n_sources) + 1) * n_samples // (2 * n_sources)
 
 
 def fit_embeddings(
@@ -140,22 +162,25 @@ def fit_embeddings(
     neighbour_counts: Sequence[int],
     n_modes: int,
     *,
+    window: TheilerWindow | None = None,
     bridge: bool = False,
     n_landmarks: int | None = None,
 ) -> Iterator[Embedding]:
     """Yield the embedding at each neighbour count, solving as many at once as memory suits."""
     n_samples, most = neighbours.indices.shape
-    n_sources = min(n_landmarks or n_samples, n_samples)
-    # Nodes are numbered by locality, so even steps spread landmarks as the samples are spread.
-    sources = (2 * np.arange(n_sources) + 1) * n_samples // (2 * n_sources)
+    sources = spread_landmarks(n_samples, n_landmarks)
     lengths, indices = (part.cpu().numpy() for part in neighbours)
     room = _CPU_BATCH_BYTES if rows.device.type == "cpu" else free_memory(rows.device) // 3
-    batch = max(1, room // _bytes_per_graph(n_samples, n_sources, n_modes, most))
+    batch = max(1, room // _bytes_per_graph(n_samples, len(sources), n_modes, most))
     for start in range(0, len(neighbour_counts), batch):
         graphs = [
-            neighbour_graph(rows, lengths[:, :k], indices[:, :k], bridge=bridge)
+            neighbour_graph(rows, lengths[:, :k], indices[:, :k], bridge=bridge, window=window)
             for k in neighbour_counts[start : start + batch]
         ]
+        for graph in graphs:
+            if graph.n_pieces > 1:
+                problem = disconnection(graph.n_neighbors, graph.n_pieces)
+                logger.warning("%s Each two pieces are joined at their closest samples.", problem)
         yield from _embed_batch(rows, graphs, sources, n_modes)
 
 

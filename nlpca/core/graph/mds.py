@@ -53,24 +53,25 @@ def negative_share(distances: Tensor) -> float:
 def residual_variance(distances: Tensor, points: Tensor, sources: Tensor) -> Tensor:
     """1 - R^2 between given and embedded distances, in the first 1, 2, ... dimensions.
 
-    `distances` is (point, source), `points` (point, mode), and `sources` indexes the points.
-    Pairs of a point with itself are left out.
+    `distances` is (..., point, source), `points` (..., point, mode), and `sources` indexes the
+    points. Pairs of a point with itself are left out. Sums have the precision of `points`.
     """
-    coordinates = points.T.contiguous()
-    anchors = coordinates[:, sources]
+    coordinates = points.movedim(-1, 0).contiguous()
+    anchors = coordinates[..., sources]
     # The sums of x, x^2 and x y, for embedded distances x and given distances y.
-    sums = points.new_zeros(len(coordinates), 3)
-    given_sums = points.new_zeros(2)
-    step = rows_at_once(len(sources), points.device)
-    for chunk, nearby in zip(distances.split(step), coordinates.split(step, 1), strict=True):
-        given = chunk.double().flatten()
-        given_sums += torch.stack([given.sum(), given @ given])
+    sums = points.new_zeros(len(coordinates), 3, *points.shape[:-2])
+    given_sums = points.new_zeros(2, *points.shape[:-2])
+    step = rows_at_once(anchors[0].numel(), points.device)
+    dot = torch.linalg.vecdot
+    for chunk, nearby in zip(distances.split(step, -2), coordinates.split(step, -1), strict=True):
+        given = chunk.to(points.dtype).flatten(-2)
+        given_sums += torch.stack([given.sum(-1), dot(given, given)])
         squares, found = given.new_zeros(chunk.shape), []
         for ours, theirs in zip(nearby, anchors, strict=True):
-            gaps = ours[:, None] - theirs
-            embedded = squares.addcmul_(gaps, gaps).sqrt().flatten()
-            found += [embedded.sum(), embedded @ embedded, embedded @ given]
-        sums += torch.stack(found).view(-1, 3)
-    n_pairs = distances.numel() - len(sources)
-    (x, xx, xy), (y, yy) = sums.T / n_pairs, given_sums / n_pairs
-    return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1)
+            gaps = ours.unsqueeze(-1) - theirs.unsqueeze(-2)
+            embedded = squares.addcmul_(gaps, gaps).sqrt().flatten(-2)
+            found += [embedded.sum(-1), squares.sum((-2, -1)), dot(embedded, given)]
+        sums += torch.stack(found).view_as(sums)
+    n_pairs = (distances.shape[-2] - 1) * len(sources)
+    (x, xx, xy), (y, yy) = sums.transpose(0, 1) / n_pairs, given_sums / n_pairs
+    return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1).movedim(0, -1)

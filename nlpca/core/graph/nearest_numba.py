@@ -26,14 +26,16 @@ load = loader(_BYTES)
 _FEATURES = 48
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
+Window = tuple[np.ndarray, int]  # a `TheilerWindow`
 
 
 def nearest_squared(
-    rows: np.ndarray, count: int, queries: np.ndarray | None
+    rows: np.ndarray, count: int, queries: np.ndarray | None, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared distances and indices, (query, count), ascending and then by index.
 
-    Both arrays are C-contiguous and of one dtype. With no queries, each row's nearest others.
+    Both arrays are C-contiguous and of one dtype. With no queries, each row's nearest others
+    outside its `window`.
     """
     symmetric = queries is None
     queries = rows if queries is None else queries
@@ -44,7 +46,7 @@ def nearest_squared(
     limits = np.full(len(panels) * _TILE, np.inf, rows.dtype)
     turn, n_rounds = np.zeros(1, int), -(-len(rows) // _TILE) | symmetric
     lists = squares, indices, limits
-    play = _play_round(turn, n_rounds, symmetric, rows, panels, tiles, *lists)
+    play = _play_round(turn, n_rounds, symmetric, rows, panels, tiles, *window, *lists)
     # In order, each tile of a drifting series would displace the whole of a list.
     for turn[0] in np.random.default_rng(0).permutation(n_rounds):
         play()
@@ -71,12 +73,14 @@ def _play_round(
     rows: np.ndarray,
     panels: np.ndarray,
     tiles: np.ndarray,
+    steps: np.ndarray,
+    min_separation: int,
     squares: np.ndarray,
     indices: np.ndarray,
     limits: np.ndarray,
 ) -> None:
     """Offer one tile of rows to each tile of queries. No two threads share a list in a round."""
-    lists = squares, indices, limits
+    lists, window = (squares, indices, limits), (steps, min_separation)
     for task in range(thread, n_rounds // 2 + 1 if symmetric else len(panels), n_threads):
         asking, offering = task, turn[0]
         if symmetric:
@@ -85,7 +89,7 @@ def _play_round(
         if asking < len(panels) and offering * _TILE < len(rows):
             tile = tiles[thread]
             _square_distances(rows, offering * _TILE, panels[asking], tile)
-            _offer_tile(tile, offering * _TILE, asking * _TILE, len(rows), symmetric, lists)
+            _offer_tile(tile, offering * _TILE, asking * _TILE, symmetric, window, lists)
 
 
 @routine
@@ -126,12 +130,18 @@ def _square_distances(rows: np.ndarray, first: int, panel: np.ndarray, tile: np.
 
 @routine
 def _offer_tile(
-    tile: np.ndarray, first_row: int, first_query: int, n_rows: int, symmetric: bool, lists: Lists
+    tile: np.ndarray,
+    first_row: int,
+    first_query: int,
+    symmetric: bool,
+    window: Window,
+    lists: Lists,
 ) -> None:
     """Enter into the sorted lists those distances that are within a list's last one."""
     squares, indices, limits = lists
+    steps, min_separation = window
     both_ways = symmetric and first_query != first_row
-    for at in range(min(_TILE, n_rows - first_row)):
+    for at in range(min(_TILE, len(steps) - first_row)):
         row = first_row + at
         for lane in range(0, _TILE, _BYTES // tile.itemsize):
             found = load(tile, at * _TILE + lane)
@@ -144,7 +154,9 @@ def _offer_tile(
                     column = lane + trailing_zeros(wanted)  # type: ignore[call-arg]
                     wanted &= wanted - 1
                     query, square = first_query + column, tile[at, column]
-                    if query >= len(squares) or (symmetric and row == query):
+                    if query >= len(squares):
+                        continue
+                    if symmetric and abs(steps[row] - steps[query]) < min_separation:
                         continue
                     owner, other = (row, query) if reverse else (query, row)
                     limits[owner] = _insert(squares, indices, np.uint64(owner), square, other)

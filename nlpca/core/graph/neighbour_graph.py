@@ -1,6 +1,5 @@
 """The union k-nearest-neighbour graph, and what to do when it is in pieces."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +9,9 @@ from torch import Tensor
 from nlpca.core.graph.graph_numba import join_pieces, list_edges, number_by_locality
 from nlpca.core.graph.minplus import Edges
 from nlpca.core.graph.neighbours import nearest_neighbours
+from nlpca.core.graph.theiler import TheilerWindow
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
-
-logger = logging.getLogger(__name__)
 
 _MOST_LISTED = 2**25  # neighbours, over all samples, in the search for a k that connects them
 
@@ -30,6 +28,7 @@ class NeighbourGraph:
     nodes: np.ndarray
     unit: float
     n_pieces: int  # before any bridging
+    min_separation: int  # of the `TheilerWindow`, or 0
 
     def check(self, sources: np.ndarray) -> None:
         """Raise if a graph from a file is unsound, since the kernels index it unchecked."""
@@ -46,11 +45,17 @@ class NeighbourGraph:
 
 
 def neighbour_graph(
-    rows: Tensor, lengths: np.ndarray, neighbours: np.ndarray, *, bridge: bool = False
+    rows: Tensor,
+    lengths: np.ndarray,
+    neighbours: np.ndarray,
+    *,
+    bridge: bool = False,
+    window: TheilerWindow | None = None,
 ) -> NeighbourGraph:
     """Join each of `rows` to its (sample, k) `neighbours`, in both directions.
 
-    A graph in pieces is an error, unless `bridge` joins each two at their closest samples.
+    `window` is the one that they were found with. A graph in pieces is an error, unless `bridge`
+    joins each two at their closest samples, however near in time.
     """
     neighbours = np.ascontiguousarray(neighbours)
     n_samples, k = neighbours.shape
@@ -59,10 +64,8 @@ def neighbour_graph(
     if not join_pieces(neighbours, roots := np.arange(n_samples)):
         labels, pieces = np.unique(roots, return_inverse=True)
         n_pieces = len(labels)
-        problem = f"At n_neighbors={k} the neighbour graph is disconnected ({n_pieces} pieces)."
         if not bridge:
-            raise InputError(f"{problem} {_cure(rows, k)}")
-        logger.warning("%s Each two pieces are joined at their closest samples.", problem)
+            raise InputError(f"{disconnection(k, n_pieces)} {_cure(rows, k, window)}")
         bridge_ends, bridge_lengths = _bridges(rows, pieces, n_pieces)
         ends, lengths = np.hstack([ends, bridge_ends]), np.hstack([lengths, bridge_lengths])
 
@@ -72,7 +75,11 @@ def neighbour_graph(
     starts = np.concatenate([[0], np.bincount(ends.ravel()).cumsum()])
     unit = float(lengths.max()) or 1.0
     edges = Edges(starts, *list_edges(ends, (lengths / unit).astype(np.float32), starts))
-    return NeighbourGraph(k, edges, nodes, unit, n_pieces)
+    return NeighbourGraph(k, edges, nodes, unit, n_pieces, window.min_separation if window else 0)
+
+
+def disconnection(k: int, n_pieces: int) -> str:
+    return f"At n_neighbors={k} the neighbour graph is disconnected ({n_pieces} pieces)."
 
 
 def connecting_k(neighbours: np.ndarray) -> int | None:
@@ -80,30 +87,20 @@ def connecting_k(neighbours: np.ndarray) -> int | None:
     return join_pieces(np.ascontiguousarray(neighbours), np.arange(len(neighbours))) or None
 
 
-def _longest_list(n_samples: int) -> int:
-    return max(1, min(n_samples - 1, _MOST_LISTED // n_samples))
-
-
-def _search_connecting_k(rows: Tensor, count: int) -> int | None:
-    while True:
-        count = min(count, _longest_list(len(rows)))
-        k = connecting_k(nearest_neighbours(rows, count).indices.cpu().numpy())
-        if k or count == _longest_list(len(rows)):
-            return k
-        count *= 4
-
-
-def _beyond_search(n_samples: int) -> str:
+def _cure(rows: Tensor, count: int, window: TheilerWindow | None) -> str:
+    """What to do about a graph that `count` neighbours leave in pieces."""
+    n_candidates = len(rows) - (window.most_hidden if window else 1)
+    longest = max(1, min(n_candidates, _MOST_LISTED // len(rows)))
+    while count < longest:
+        count = min(4 * count, longest)
+        if k := connecting_k(nearest_neighbours(rows, count, window=window).indices.cpu().numpy()):
+            return (
+                f"Use n_neighbors={k}, the smallest that connects it, or more; or pass bridge=True."
+            )
     return (
-        f"No n_neighbors up to {_longest_list(n_samples)} connects the samples. "
+        f"No n_neighbors up to {count} connects the samples. "
         "Fit the groups apart, or pass bridge=True to join them."
     )
-
-
-def _cure(rows: Tensor, too_few: int) -> str:
-    if k := _search_connecting_k(rows, 4 * too_few):
-        return f"Use n_neighbors={k}, the smallest that connects it, or more; or pass bridge=True."
-    return _beyond_search(len(rows))
 
 
 def _bridges(rows: Tensor, pieces: np.ndarray, n_pieces: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,141 @@
+"""Does ISOMAP unfold a shape, or does linear noise give as much?
+
+The data's leading PCs and their surrogates are embedded alike, and compared in two ways:
+
+- **Residual variance.** Its logarithm at 1, 2 and 3 dimensions is standardised over the records,
+  and the largest fall counts.
+- **Gain over PCA.** PCA's residual variance of the same geodesics less ISOMAP's, at the dimension
+  where that is largest.
+
+A shape must win both, so p is the larger of the two. Heavy tails and outliers lower the residual
+variance with nothing to unfold, and a step in time gives a gain with an ordinary residual variance.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.linalg import orth
+from torch import Tensor
+
+from nlpca.core.autoencoder.surrogates import Surrogates
+from nlpca.core.devices import rows_at_once
+from nlpca.core.estimator import Timing
+from nlpca.core.graph import mds
+from nlpca.core.graph.isomap import spread_landmarks
+from nlpca.core.graph.minplus import shortest_paths
+from nlpca.core.graph.neighbour_graph import neighbour_graph
+from nlpca.core.graph.neighbours import nearest_neighbours
+from nlpca.core.graph.theiler import TheilerWindow, theiler_window
+from nlpca.core.linear.eof import leading_eofs
+from nlpca.errors import InputError
+
+_MOST_PCS, _MOST_DIMENSIONS, _LANDMARKS = 20, 3, 64
+_LEAST_SAMPLES, _MOST_SAMPLES = 30, 2000
+_LEAST_THINNED_NEIGHBOURS = 12
+_ROUNDING = 1e-5  # of a residual variance that is summed in float32
+_CHUNK = 2**19
+
+
+@dataclass(frozen=True)
+class ShapeTest:
+    """ISOMAP's and PCA's residual variances, (1 + surrogate, dimension), with the data's in row 0.
+
+    `n_pcs`, `n_samples` and `n_neighbors` say what was embedded.
+    """
+
+    isomap: np.ndarray
+    pca: np.ndarray
+    n_pcs: int
+    n_samples: int
+    n_neighbors: int
+
+    @property
+    def p_residual_variance(self) -> float:
+        logs = np.log(self.isomap.clip(min=_ROUNDING))
+        falls = (logs.mean(0) - logs) / logs.std(0).clip(min=_ROUNDING)
+        return _share_as_large(falls.max(1))
+
+    @property
+    def p_gain(self) -> float:
+        return _share_as_large((self.pca - self.isomap).max(1).clip(min=_ROUNDING))
+
+    @property
+    def p_value(self) -> float:
+        return max(self.p_residual_variance, self.p_gain)
+
+
+def shape_test(
+    rows: Tensor, timing: Timing, *, n_neighbors: int, min_separation: int, n_surrogates: int
+) -> ShapeTest:
+    """Test centred (sample, feature) rows against linear Gaussian noise about the same trend.
+
+    The draws are the same at every call. A long record is thinned at random after they are made,
+    and k with it, so that neighbourhoods keep their size.
+    """
+    series = leading_eofs(rows, _MOST_PCS, rows.device).scores
+    if len(series) < _LEAST_SAMPLES or series.shape[1] < 2:
+        raise InputError(
+            f"The test against noise needs {_LEAST_SAMPLES} samples that vary in two directions, "
+            f"and these are {len(series)} that vary in {series.shape[1]}."
+        )
+    series, rng = (series / series.std()).float(), np.random.default_rng(0)
+    kept = np.sort(rng.permutation(len(series))[:_MOST_SAMPLES])
+    window = theiler_window(timing.steps[kept], min_separation)
+    thinned = max(n_neighbors * len(kept) // len(series), _LEAST_THINNED_NEIGHBOURS)
+    count = min(n_neighbors, thinned, len(kept) - (window.most_hidden if window else 1))
+
+    # Turned phases would bend a trend into a loop, so every surrogate has the data's own.
+    trend = _trend(series, timing.steps)
+    if lagging := timing.lagging:
+        source = lagging.source - _trend(lagging.source, lagging.timing.steps)
+        timing = replace(timing, lagging=replace(lagging, source=source))
+    surrogates = Surrogates(series - trend, timing)
+
+    chosen = torch.from_numpy(kept).to(rows.device)
+    found = [residual_variances(series[None, chosen], count, window)]
+    step = rows_at_once(max(surrogates.size, len(kept) * _LANDMARKS), rows.device, on_cpu=_CHUNK)
+    for start in range(0, n_surrogates, step):
+        drawn = surrogates.draw(min(step, n_surrogates - start), rng) + trend
+        found.append(residual_variances(drawn[:, chosen], count, window))
+    isomap, pca = torch.cat(found, 1).double().cpu().numpy()
+    return ShapeTest(isomap, pca, series.shape[1], len(kept), count)
+
+
+def residual_variances(records: Tensor, n_neighbors: int, window: TheilerWindow | None) -> Tensor:
+    """Of landmark ISOMAP and then of PCA, (2, record, dimension), for (record, sample, pc) values.
+
+    Both are judged by the geodesics to the landmarks. A graph in pieces is bridged.
+    """
+    (_, n_samples, n_pcs), device = records.shape, records.device
+    n_dimensions = min(_MOST_DIMENSIONS, n_pcs - 1)
+    lists = (part.cpu().numpy() for part in nearest_neighbours(records, n_neighbors, window=window))
+    graphs = [neighbour_graph(*each, bridge=True) for each in zip(records, *lists, strict=True)]
+    sources = spread_landmarks(n_samples, _LANDMARKS)
+    paths = shortest_paths([graph.edges for graph in graphs], sources, device)
+
+    landmarks = torch.from_numpy(sources).to(device)
+    values, vectors, _ = mds.scale_classically(paths[:, landmarks], n_dimensions)
+    projection = vectors * values.rsqrt().where(values > 0, 0).unsqueeze(1)
+    embedded = paths.double().square_() @ projection
+    samples = torch.from_numpy(np.argsort([graph.nodes for graph in graphs])).to(device)
+    by_node = records.take_along_dim(samples.unsqueeze(2), 1).double()
+    points = (_principal_components(each)[..., :n_dimensions] for each in (embedded, by_node))
+    residuals = [mds.residual_variance(paths, each.float(), landmarks) for each in points]
+    return torch.stack(residuals).nan_to_num(1)
+
+
+def _principal_components(points: Tensor) -> Tensor:
+    points = points - points.mean(-2, keepdim=True)
+    return points @ torch.linalg.eigh(points.mT @ points).eigenvectors.flip(-1)
+
+
+def _trend(series: Tensor, steps: np.ndarray) -> Tensor:
+    """The quadratic in time that best fits each of (sample, pc) `series`."""
+    basis = series.new_tensor(orth(np.vander((steps - steps.mean()) / (np.ptp(steps) or 1), 3)))
+    return basis @ (basis.T @ series)
+
+
+def _share_as_large(statistics: np.ndarray) -> float:
+    """(1 + the surrogates that reach the data's statistic) / (1 + their number)."""
+    return float(np.mean(statistics >= statistics[0]))
