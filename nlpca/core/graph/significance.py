@@ -5,10 +5,11 @@ The data's leading PCs and their surrogates are embedded alike, and compared in 
 - **Residual variance.** Its logarithm at 1, 2 and 3 dimensions is standardised over the records,
   and the largest fall counts.
 - **Gain over PCA.** PCA's residual variance of the same geodesics less ISOMAP's, at the dimension
-  where that is largest.
+  where that is largest. A surrogate within `GAIN_MARGIN` of the data counts as doing as well.
 
-A shape must win both, so p is the larger of the two. Heavy tails and outliers lower the residual
-variance with nothing to unfold, and a step in time gives a gain with an ordinary residual variance.
+Each p is (1 + the surrogates that do as well as the data) / (1 + their number). A shape must win
+both, so the larger counts: heavy tails and outliers lower the residual variance with nothing to
+unfold, and a step in time gives a gain with an ordinary residual variance.
 """
 
 from dataclasses import dataclass, replace
@@ -33,6 +34,9 @@ from nlpca.errors import InputError
 _MOST_PCS, _MOST_DIMENSIONS, _LANDMARKS = 20, 3, 64
 _LEAST_SAMPLES, _MOST_SAMPLES = 30, 2000
 _LEAST_THINNED_NEIGHBOURS = 12
+_MOST_COSINES, _SAMPLES_PER_COSINE = 10, 10
+# Steps and outliers, which surrogates do not have, add about this much to the gain over PCA.
+GAIN_MARGIN = 0.02
 _ROUNDING = 1e-5  # of a residual variance that is summed in float32
 _CHUNK = 2**19
 
@@ -51,14 +55,19 @@ class ShapeTest:
     n_neighbors: int
 
     @property
+    def gains(self) -> np.ndarray:
+        return (self.pca - self.isomap).max(1)
+
+    @property
     def p_residual_variance(self) -> float:
         logs = np.log(self.isomap.clip(min=_ROUNDING))
         falls = (logs.mean(0) - logs) / logs.std(0).clip(min=_ROUNDING)
-        return _share_as_large(falls.max(1))
+        largest = falls.max(1)
+        return float(np.mean(largest >= largest[0]))
 
     @property
     def p_gain(self) -> float:
-        return _share_as_large((self.pca - self.isomap).max(1).clip(min=_ROUNDING))
+        return float(np.mean(self.gains >= self.gains[0] - GAIN_MARGIN))
 
     @property
     def p_value(self) -> float:
@@ -68,7 +77,7 @@ class ShapeTest:
 def shape_test(
     rows: Tensor, timing: Timing, *, n_neighbors: int, min_separation: int, n_surrogates: int
 ) -> ShapeTest:
-    """Test centred (sample, feature) rows against linear Gaussian noise about the same trend.
+    """Test centred (sample, feature) rows against linear Gaussian noise with the same spectra.
 
     The draws are the same at every call. A long record is thinned at random after they are made,
     and k with it, so that neighbourhoods keep their size.
@@ -85,18 +94,19 @@ def shape_test(
     thinned = max(n_neighbors * len(kept) // len(series), _LEAST_THINNED_NEIGHBOURS)
     count = min(n_neighbors, thinned, len(kept) - (window.most_hidden if window else 1))
 
-    # Turned phases would bend a trend into a loop, so every surrogate has the data's own.
-    trend = _trend(series, timing.steps)
+    # Turning phases joins the ends of a record, which bends a trend or a random walk into a loop.
+    # So every surrogate has the data's own slowest part.
+    slowest = _slowest_part(series, timing)
     if lagging := timing.lagging:
-        source = lagging.source - _trend(lagging.source, lagging.timing.steps)
+        source = lagging.source - _slowest_part(lagging.source, lagging.timing)
         timing = replace(timing, lagging=replace(lagging, source=source))
-    surrogates = Surrogates(series - trend, timing)
+    surrogates = Surrogates(series - slowest, timing)
 
     chosen = torch.from_numpy(kept).to(rows.device)
     found = [residual_variances(series[None, chosen], count, window)]
     step = rows_at_once(max(surrogates.size, len(kept) * _LANDMARKS), rows.device, on_cpu=_CHUNK)
     for start in range(0, n_surrogates, step):
-        drawn = surrogates.draw(min(step, n_surrogates - start), rng) + trend
+        drawn = surrogates.draw(min(step, n_surrogates - start), rng) + slowest
         found.append(residual_variances(drawn[:, chosen], count, window))
     isomap, pca = torch.cat(found, 1).double().cpu().numpy()
     return ShapeTest(isomap, pca, series.shape[1], len(kept), count)
@@ -130,12 +140,13 @@ def _principal_components(points: Tensor) -> Tensor:
     return points @ torch.linalg.eigh(points.mT @ points).eigenvectors.flip(-1)
 
 
-def _trend(series: Tensor, steps: np.ndarray) -> Tensor:
-    """The quadratic in time that best fits each of (sample, pc) `series`."""
-    basis = series.new_tensor(orth(np.vander((steps - steps.mean()) / (np.ptp(steps) or 1), 3)))
-    return basis @ (basis.T @ series)
-
-
-def _share_as_large(statistics: np.ndarray) -> float:
-    """(1 + the surrogates that reach the data's statistic) / (1 + their number)."""
-    return float(np.mean(statistics >= statistics[0]))
+def _slowest_part(series: Tensor, timing: Timing) -> Tensor:
+    """Each member's (sample, pc) `series` regressed on the longest cosines that span its times."""
+    parts = []
+    for member in np.unique(timing.members):
+        steps = timing.steps[own := timing.members == member]
+        angles = np.pi * (steps - steps[0]) / (np.ptp(steps) or 1)
+        n_cosines = min(_MOST_COSINES, len(steps) // _SAMPLES_PER_COSINE)
+        basis = series.new_tensor(orth(np.cos(np.outer(angles, range(n_cosines)))))
+        parts.append(basis @ (basis.T @ series[torch.from_numpy(own).to(series.device)]))
+    return torch.cat(parts)
