@@ -1,15 +1,20 @@
-"""`Isomap.fit` against scikit-learn's, on the same rows."""
+"""`Isomap.fit` and its test against noise, against scikit-learn's, on the same rows."""
 
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial.distance import pdist, squareform
 from sklearn import manifold
 from sklearn.datasets import make_swiss_roll
 
 import nlpca
 from benchmarks.harness import Measurement, measure, report
+from benchmarks.null_records import red
+from nlpca.core.autoencoder.surrogates import Surrogates
+from nlpca.core.estimator import Timing
 
 
 def run(scale: int) -> None:
@@ -17,15 +22,21 @@ def run(scale: int) -> None:
     _compare("field of 2,469 cells", _field(n_samples), k=44, n_modes=20)
     _compare("noise in 50 dimensions", _noise(n_samples), k=20, n_modes=10)
     _compare("Swiss roll", _roll(n_samples)[0], k=10, n_modes=2)
+    if scale == 1:
+        _compare_tests()
 
 
 def run_large() -> None:
     _compare("Swiss roll", _roll(8000)[0], k=10, n_modes=2)
     _unroll(20_000, n_landmarks=None)
     _unroll(200_000, n_landmarks=256)
+    record = red(0, 10_000).values
+    ours = measure(partial(_test, record, n_landmarks=200), warm=False)
+    report("Isomap, 200 landmarks, with significance(), 10,000 samples", ours, {})
 
 
 def run_gpu() -> None:
+    _compare_tests("cuda")
     for name, rows, k in [("Swiss roll", _roll(20_000)[0], 10), ("noise", _noise(20_000), 20)]:
         on_gpu = measure(partial(_fit, rows, k, 2, device="cuda"))
         name = f"Isomap on {torch.cuda.get_device_name()}, {name}, 20,000 samples"
@@ -82,6 +93,31 @@ def _compare(name: str, rows: np.ndarray, *, k: int, n_modes: int) -> None:
     ours, peer = measure(partial(_fit, rows, k, n_modes)), _scikit_learn(rows, k, n_modes)
     name = f"Isomap, {name}, {len(rows):,} samples, k = {k}, {n_modes} modes"
     report(name, ours, {"scikit-learn": peer}, _agreement(ours, peer))
+
+
+def _test(rows: np.ndarray, **options: Any) -> np.ndarray:
+    test = nlpca.Isomap(**options).fit(rows).significance()
+    return test["surrogate_residual_variance"].values
+
+
+def _loop_over_scikit_learn(rows: np.ndarray) -> np.ndarray:
+    """(surrogate, dimension) residual variances. It has no landmarks, and is spared PCA's."""
+    surrogates = Surrogates(torch.from_numpy(rows), Timing.consecutive(len(rows)))
+    fits = []
+    for drawn in surrogates.draw(199, np.random.default_rng(0)).numpy():
+        peer = manifold.Isomap(n_neighbors=12, n_components=3, eigen_solver="arpack").fit(drawn)
+        paths = squareform(peer.dist_matrix_, checks=False)
+        fits.append([np.corrcoef(paths, pdist(peer.embedding_[:, :n]))[0, 1] for n in (1, 2, 3)])
+    return 1 - np.square(fits)
+
+
+def _compare_tests(device: str = "cpu") -> None:
+    rows = red(0, 500).values
+    ours = measure(partial(_test, rows, device=device))
+    peer = measure(partial(_loop_over_scikit_learn, rows), warm=False)
+    apart = abs(ours.result.mean(0) - peer.result.mean(0)).max()
+    name = f"Isomap.significance on {device}, 199 surrogates of 500 samples, 64 landmarks"
+    report(name, ours, {"scikit-learn": peer}, f"mean residual variances differ by {apart:.3f}")
 
 
 def _unroll(n_samples: int, *, n_landmarks: int | None) -> None:

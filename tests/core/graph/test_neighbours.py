@@ -7,8 +7,13 @@ from scipy.spatial.distance import cdist
 
 from nlpca.core.graph import neighbours
 from nlpca.core.graph.neighbours import nearest_neighbours
+from nlpca.core.graph.theiler import TheilerWindow
 
 FORMS = [neighbours._by_differences, neighbours._by_tree, neighbours._by_products]
+
+
+def plain(rows):
+    return TheilerWindow(np.arange(len(rows)), 1)
 
 
 def assert_nearest(found, rows, queries=None, atol=0.0):
@@ -34,13 +39,15 @@ def test_against_scipy_far_from_the_origin(form, n_rows, n_features, n_queries, 
     points = np.random.default_rng(count).normal(1000, 1, (n_rows + 66, n_features)).astype(dtype)
     rows = torch.from_numpy(points[:n_rows])
     queries = n_queries and torch.from_numpy(points[n_rows:][:n_queries])
-    assert_nearest(form(rows, min(count, n_rows - 1), queries), rows, queries, atol=1e-7)
+    assert_nearest(
+        form(rows, min(count, n_rows - 1), queries, plain(rows)), rows, queries, atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_duplicate_is_a_neighbour_but_a_row_is_not_its_own(form):
     rows = torch.from_numpy(np.random.default_rng(0).normal(size=(20, 3)).repeat(7, axis=0))
-    assert_nearest(form(rows, 4, None), rows, atol=1e-7)
+    assert_nearest(form(rows, 4, None, plain(rows)), rows, atol=1e-7)
 
 
 def test_ties_go_to_the_earlier_row_so_that_one_list_serves_every_count():
@@ -60,7 +67,7 @@ def test_float32_values_whose_squares_are_out_of_range(scale):
 def test_the_plain_form_splits_its_work_to_fit_memory(monkeypatch):
     monkeypatch.setattr(neighbours, "free_memory", lambda device: 50_000)
     rows = torch.from_numpy(np.random.default_rng(0).normal(size=(100, 4)))
-    assert_nearest(neighbours._by_products(rows, 5, None), rows)
+    assert_nearest(neighbours._by_products(rows, 5, None, plain(rows)), rows)
 
 
 @pytest.mark.parametrize("n_queries", [None, 150])
