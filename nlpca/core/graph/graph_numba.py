@@ -1,7 +1,6 @@
 """The serial steps from neighbour lists to a graph. They cost O(N k), and run on the host."""
 
 import numpy as np
-from scipy import sparse
 
 from nlpca.core.graph.minplus_numba import LANES
 from nlpca.core.kernels import kernel
@@ -56,18 +55,3 @@ def number_by_locality(neighbours: np.ndarray, places: np.ndarray, order: np.nda
                 chosen = unlisted
             unlisted += 1
         places[chosen], order[place] = place, chosen
-
-
-def list_edges(
-    ends: np.ndarray, lengths: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Targets and lengths in compressed rows, from (2, edge) `ends`: both ways, sorted, no repeats.
-
-    Where each node's edges start is written into `starts`, (node + 1,).
-    """
-    # The matrix holds the edges' numbers from 1, since it would drop a length of zero.
-    shape = (len(starts) - 1,) * 2
-    one_way = sparse.csc_array((np.arange(1, len(lengths) + 1), tuple(ends)), shape)
-    both_ways = one_way.maximum(one_way.T).tocsr()
-    starts[:] = both_ways.indptr
-    return both_ways.indices.astype(np.int32), lengths[both_ways.data - 1]

@@ -65,6 +65,34 @@ def _fill_wave(
             _finish_block(own, table, first, width)
 
 
+@threaded_kernel
+def sweep_small_graphs(
+    thread: int,
+    n_threads: int,
+    table: np.ndarray,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Lower a (graph, node, LANES) `table` in place, for graphs that are listed side by side.
+
+    Where sources are scattered over a graph that fits the cache, a queue would hold nearly every
+    node, and sweeps to and fro are several times faster.
+    """
+    n_nodes = table.shape[1]
+    for graph in range(thread, len(table), n_threads):
+        fell, backwards = True, False
+        while fell:
+            fell, backwards = False, not backwards
+            for place in range(n_nodes):
+                node = graph * n_nodes + (n_nodes - 1 - place if backwards else place)
+                best = load(table, node * LANES)
+                for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                    best = minimum(load(table, targets[edge] * LANES) + lengths[edge], best)
+                fell |= below(best, load(table, node * LANES)) != 0
+                store(table, node * LANES, best)
+
+
 @routine
 def _start_block(
     reach: np.ndarray, table: np.ndarray, first: int, width: int, settled: int

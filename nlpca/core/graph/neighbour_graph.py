@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.graph.graph_numba import join_pieces, list_edges, number_by_locality
+from nlpca.core.graph.graph_numba import join_pieces, number_by_locality
 from nlpca.core.graph.minplus import Edges
 from nlpca.core.graph.neighbours import nearest_neighbours
 from nlpca.core.graph.theiler import TheilerWindow
@@ -71,10 +71,8 @@ def neighbour_graph(
 
     nodes = np.full(n_samples, -1)
     number_by_locality(neighbours, nodes, np.empty_like(nodes))
-    ends = nodes[ends]
-    starts = np.concatenate([[0], np.bincount(ends.ravel()).cumsum()])
     unit = float(lengths.max()) or 1.0
-    edges = Edges(starts, *list_edges(ends, (lengths / unit).astype(np.float32), starts))
+    edges = _list_edges(nodes[ends], lengths / unit, n_samples)
     return NeighbourGraph(k, edges, nodes, unit, n_pieces, window.min_separation if window else 0)
 
 
@@ -85,6 +83,16 @@ def disconnection(k: int, n_pieces: int) -> str:
 def connecting_k(neighbours: np.ndarray) -> int | None:
     """The least k at which the first k of (sample, rank) `neighbours` connect all samples."""
     return join_pieces(np.ascontiguousarray(neighbours), np.arange(len(neighbours))) or None
+
+
+def _list_edges(ends: np.ndarray, lengths: np.ndarray, n_nodes: int) -> Edges:
+    """Links with (2, link) `ends` in compressed rows: both ways, sorted, and without repeats."""
+    owners, targets = np.hstack([ends, ends[::-1]])
+    keys = owners * n_nodes + targets
+    order = np.argsort(keys)
+    order = order[np.diff(keys[order], prepend=-1) > 0]
+    starts = np.searchsorted(owners[order], np.arange(n_nodes + 1))
+    return Edges(starts, targets[order].astype(np.int32), lengths[order % len(lengths)].astype(np.float32))
 
 
 def _cure(rows: Tensor, count: int, window: TheilerWindow | None) -> str:
