@@ -14,6 +14,7 @@ data:
 model:
   n_modes: 20
   n_neighbors: 44
+  min_separation: 0  # the paper links consecutive months too
   area_weights: false
 
 classification:

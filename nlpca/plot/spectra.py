@@ -64,6 +64,7 @@ def eof_spectrum(
 
 def residual_variance(
     residuals: xr.DataArray,
+    significance: xr.Dataset | None = None,
     *,
     color: Color = None,
     label: str | None = None,
@@ -78,6 +79,9 @@ def residual_variance(
     ----------
     residuals : xarray.DataArray
         The result of `Isomap.residual_variance`.
+    significance : xarray.Dataset, optional
+        The result of `Isomap.significance`. A band then holds 90% of the surrogates. Crosses show
+        the data as it was tested, by its leading PCs and with landmarks.
     color, label : optional
         The colour of the lines, and the name in the legend. With them and `ax`, several results can
         share the axes.
@@ -106,6 +110,14 @@ def residual_variance(
     if residuals.sizes["n_neighbors"] > 1:
         views.append(("n_neighbors", "dimension", "Number of neighbours k", "{}-D", "magma"))
     axes = canvas.panels(ax, len(views), residuals, width=2.4 * (len(views) + 1))
+    if significance is not None:
+        require(significance, ["surrogate_residual_variance"], "Isomap.significance()")
+        band = significance["surrogate_residual_variance"].quantile([0.05, 0.95], "surrogate")
+        tested, noise = significance["residual_variance"], style.colour(canvas.GREY)
+        edged = {"color": noise, "alpha": 0.3, "lw": 3}  # the edge shows a single dimension too
+        axes[0].fill_between(band["dimension"], *band, label=style.part("noise"), **edged)
+        crosses = {"color": style.colour(canvas.RED), "ms": 6, "mew": 1.5, "zorder": 3}
+        axes[0].plot(tested["dimension"], tested, "x", label=style.part("as tested"), **crosses)
     for view, (along, across, axis, name, colours) in zip(axes, views, strict=True):
         spaced = np.geomspace if across == "dimension" else np.linspace
         rows = np.unique(spaced(1, residuals.sizes[across], 5).round().astype(int)) - 1

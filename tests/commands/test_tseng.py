@@ -38,7 +38,7 @@ def test_observed_errors_lie_between_the_training_errors_and_the_paper_s(pacific
     results = tseng_analyses(
         anomalies(sst.sel(time=slice("1980", "2021"))),
         enso_phase(oni(sst)),
-        embedding=Isomap(n_modes=20, n_neighbors=44, area_weights=False),
+        embedding=Isomap(n_modes=20, n_neighbors=44, min_separation=0, area_weights=False),
         classifier=SSVM(),
         neighbour_counts=[44],
     )

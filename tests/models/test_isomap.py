@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,11 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import manifold
 from sklearn.datasets import make_swiss_roll
 
+from benchmarks import null_records
+from benchmarks.inputs import red_noise
+from nlpca import plot
+from nlpca.core.graph import estimator, minplus, neighbours
 from nlpca.core.graph import isomap as core
-from nlpca.core.graph import minplus, neighbours
 from nlpca.datasets.simulated import simulated_pacific
 from nlpca.errors import InputError, NotEnoughMemoryError
 from nlpca.models.eof import EOF
@@ -93,7 +98,7 @@ def test_a_full_graph_gives_pca(field):
 
 def test_the_figures_for_tsengs_field(pacific_file):
     sst = anomalies(open_field(pacific_file, time=("1980", "2021")))
-    model = Isomap(n_modes=20, n_neighbors=44, area_weights=False).fit(sst)
+    model = Isomap(n_modes=20, n_neighbors=44, min_separation=0, area_weights=False).fit(sst)
     np.testing.assert_allclose(model.eigenvalues()[:3], [390711.5, 137557.1, 97044.1], rtol=2e-6)
     found = model.residual_variance().sel(dimension=[1, 2, 3, 10, 20])
     np.testing.assert_allclose(found, [0.2847, 0.1758, 0.1064, 0.0664, 0.0551], atol=5e-5)
@@ -144,6 +149,10 @@ def test_bridging_agrees_with_scikit_learn():
         ({"n_modes": 1000}, r"more than the \d+ positive eigenvalue"),
         ({"n_neighbors": 0}, "n_neighbors must be"),
         ({"n_neighbors": [4, 5.5]}, "n_neighbors must be"),
+        ({"min_separation": "long"}, "min_separation='long' is not known"),
+        ({"min_separation": -1}, "min_separation must be"),
+        ({"min_separation": 150}, "leaves a sample only 1 others"),
+        ({"n_surrogates": 20}, "n_surrogates must be a whole number of at least 39"),
         ({"n_landmarks": 2}, "n_landmarks must be a whole number of at least 3"),
         ({"device": "cuda:99"}, "is absent"),
     ],
@@ -218,13 +227,14 @@ def test_landmark_geodesics_are_columns_of_the_exact_ones():
 
 @pytest.mark.parametrize("options", [{}, {"n_neighbors": range(10, 13)}, {"n_landmarks": 50}])
 def test_every_method_works_after_loading(field, options, tmp_path):
-    model = Isomap(n_modes=3, **options).fit(field)
+    model = Isomap(n_modes=3, n_surrogates=39, **options).fit(field)
     model.save(tmp_path / "model.nc")
     loaded = load(tmp_path / "model.nc")
     for before, after in zip(results(model, field[:9]), results(loaded, field[:9]), strict=True):
         xr.testing.assert_allclose(before, after, atol=1e-4)
     assert all(result.attrs["source"] == "simulated" for result in results(loaded, field[:9])[:-1])
     assert repr(loaded) == repr(model)
+    assert loaded.min_separation_ == model.min_separation_ > 1
     assert "simulated" in repr(loaded)
 
 
@@ -248,6 +258,89 @@ def test_a_damaged_graph_is_refused(tmp_path):
     model.save(tmp_path / "model.nc")
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "model.nc")
+
+
+def dated(values):
+    time = xr.date_range("1950", periods=len(values), freq="MS")
+    return xr.DataArray(values, {"time": time}, ("time", "series"))
+
+
+def test_slow_noise_is_unrolled_only_by_the_plain_graph_and_beats_noise_in_neither():
+    slow = dated(red_noise(504, np.arange(1, 51) ** -0.3, 0.97, 0))
+    windowed, bare = (Isomap(n_surrogates=39).fit(data) for data in (slow, slow.values))
+    assert bare.residual_variance()[0] < 0.05 < 0.5 < windowed.residual_variance()[0]
+    assert_close(Isomap(min_separation=0).fit(slow).scores(), bare.scores())
+    assert all("does not beat noise" in repr(model) for model in (windowed, bare))
+
+
+@pytest.mark.parametrize(
+    ("record", "options"),
+    [
+        (null_records.with_gaps, {"n_landmarks": 50}),
+        (null_records.pooled_members, {"n_neighbors": [8, 20]}),
+        (null_records.winters_only, {}),
+        (null_records.red, {"lags": [0, 3, 6]}),
+    ],
+)
+def test_dated_records_of_every_kind_keep_their_scores_and_are_tested(record, options):
+    data = record(0).isel(time=slice(200))
+    model = Isomap(n_surrogates=39, **options).fit(data)
+    graph = model.estimator_.embedding_.graph
+    steps = model.timing_.steps[np.argsort(graph.nodes)]
+    apart = abs(steps.repeat(np.diff(graph.edges.starts)) - steps[graph.edges.targets])
+    assert apart.min() >= model.min_separation_ > 1
+    assert_close(model.transform(data).transpose(*model.scores().dims), model.scores())
+    assert model.significance()["verdict"] == "not significant"
+
+
+@pytest.mark.parametrize("record", [null_records.horseshoe, null_records.roll])
+def test_a_folded_shape_beats_noise_and_is_drawn_below_its_band(record):
+    model = Isomap(n_surrogates=39).fit(record(0))
+    test = model.significance()
+    assert (test["p_value"], test["verdict"]) == (1 / 40, "significant")
+    assert "The shape beats noise (p = 0.025" in repr(model)
+    view = plot.residual_variance(model.residual_variance(), test).axes[0]
+    corners = view.collections[0].get_paths()[0].vertices
+    band = np.quantile(test["surrogate_residual_variance"][:, 0], [0.05, 0.95])
+    np.testing.assert_allclose(np.unique(corners[corners[:, 0] == 1, 1]), band)
+    assert view.lines[0].get_ydata()[0] == test["residual_variance"][0] < band[0] / 2
+
+
+def test_the_curve_that_a_random_walk_traces_does_not_beat_noise():
+    walks = (
+        dated(np.random.default_rng(seed).normal(size=(200, 100)).cumsum(0)) for seed in (0, 1, 2)
+    )
+    assert all(Isomap(n_surrogates=39).fit(x).significance()["p_value"] > 0.05 for x in walks)
+
+
+def test_the_test_runs_once_and_only_when_asked_for(field, tmp_path, monkeypatch):
+    spy = Mock(wraps=estimator.shape_test)
+    monkeypatch.setattr(estimator, "shape_test", spy)
+    model = Isomap(n_surrogates=39).fit(field[:60])
+    results(model, field[:9])
+    model.save(tmp_path / "model.nc")
+    assert spy.call_count == 0
+    first = model.significance()
+    model.significance()["residual_variance"].values[:] = 0
+    repr(model)
+    assert spy.call_count == 1
+    xr.testing.assert_identical(model.significance(), first)
+    xr.testing.assert_allclose(load(tmp_path / "model.nc").significance(), first)
+
+
+@pytest.mark.parametrize(
+    ("rows", "n_surrogates", "why"),
+    [
+        (noise(20), 199, "needs 30"),
+        (noise(50)[:, :1], 199, "vary in 1"),
+        (noise(50), 0, "turned off"),
+    ],
+)
+def test_a_model_that_cannot_be_tested_says_why(rows, n_surrogates, why):
+    model = Isomap(n_modes=1, n_surrogates=n_surrogates).fit(rows)
+    assert "not tested" in repr(model)
+    with pytest.raises(InputError, match=why):
+        model.significance()
 
 
 def test_an_unfitted_model_says_so():

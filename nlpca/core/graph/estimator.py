@@ -17,6 +17,7 @@ from nlpca.core.graph.neighbours import nearest_neighbours
 from nlpca.core.graph.preimage import Preimage, fit_preimage
 from nlpca.core.graph.significance import ShapeTest, shape_test
 from nlpca.core.graph.theiler import Separation, automatic_separation, theiler_window
+from nlpca.errors import InputError
 from nlpca.memory import require_memory
 
 logger = logging.getLogger(__name__)
@@ -62,14 +63,15 @@ class IsomapEstimator:
         return self
 
     def scores_by_count(
-        self, rows: Rows, new_rows: Rows | None, timing: Timing
+        self, rows: Rows, new_rows: Rows | None, timing: Timing | None = None
     ) -> dict[int, Tensor]:
         """For each k that connects the graph, the scores of `rows` followed by those of `new_rows`.
 
         It serves a search that judges k by something else, and leaves this estimator unfitted.
+        Without their `timing`, the rows are taken as undated.
         """
         fitted = self._on_device(rows)
-        counts, embeddings = self._embeddings(fitted, timing)
+        counts, embeddings = self._embeddings(fitted, timing or Timing.consecutive(len(rows)))
         if new_rows is not None:
             nearest = nearest_neighbours(fitted, counts[-1], _as_tensor(new_rows, fitted.device))
         scores = {}
@@ -108,6 +110,8 @@ class IsomapEstimator:
 
     def shape_test(self, timing: Timing) -> ShapeTest:
         """The fitted rows against noise, tested when first asked for. `timing` is theirs."""
+        if not self.n_surrogates:
+            raise InputError("The test against noise was turned off by n_surrogates=0.")
         if self._shape_test is None:
             self._shape_test = shape_test(
                 self.rows_,

@@ -92,7 +92,9 @@ def _list_edges(ends: np.ndarray, lengths: np.ndarray, n_nodes: int) -> Edges:
     order = np.argsort(keys)
     order = order[np.diff(keys[order], prepend=-1) > 0]
     starts = np.searchsorted(owners[order], np.arange(n_nodes + 1))
-    return Edges(starts, targets[order].astype(np.int32), lengths[order % len(lengths)].astype(np.float32))
+    return Edges(
+        starts, targets[order].astype(np.int32), lengths[order % len(lengths)].astype(np.float32)
+    )
 
 
 def _cure(rows: Tensor, count: int, window: TheilerWindow | None) -> str:

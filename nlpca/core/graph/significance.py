@@ -5,7 +5,7 @@ The data's leading PCs and their surrogates are embedded alike, and compared in 
 - **Residual variance.** Its logarithm at 1, 2 and 3 dimensions is standardised over the records,
   and the largest fall counts.
 - **Gain over PCA.** PCA's residual variance of the same geodesics less ISOMAP's, at the dimension
-  where that is largest. A surrogate within `GAIN_MARGIN` of the data counts as doing as well.
+  where that is largest. A surrogate within 0.02 of the data counts as doing as well.
 
 Each p is (1 + the surrogates that do as well as the data) / (1 + their number). A shape must win
 both, so the larger counts: heavy tails and outliers lower the residual variance with nothing to
@@ -19,6 +19,7 @@ import torch
 from scipy.linalg import orth
 from torch import Tensor
 
+from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.core.autoencoder.surrogates import Surrogates
 from nlpca.core.devices import rows_at_once
 from nlpca.core.estimator import Timing
@@ -36,7 +37,7 @@ _LEAST_SAMPLES, _MOST_SAMPLES = 30, 2000
 _LEAST_THINNED_NEIGHBOURS = 12
 _MOST_COSINES, _SAMPLES_PER_COSINE = 10, 10
 # Steps and outliers, which surrogates do not have, add about this much to the gain over PCA.
-GAIN_MARGIN = 0.02
+_GAIN_MARGIN = 0.02
 _ROUNDING = 1e-5  # of a residual variance that is summed in float32
 _CHUNK = 2**19
 
@@ -67,11 +68,18 @@ class ShapeTest:
 
     @property
     def p_gain(self) -> float:
-        return float(np.mean(self.gains >= self.gains[0] - GAIN_MARGIN))
+        return float(np.mean(self.gains >= self.gains[0] - _GAIN_MARGIN))
 
     @property
     def p_value(self) -> float:
         return max(self.p_residual_variance, self.p_gain)
+
+    @property
+    def verdict(self) -> str:
+        """Within a factor of two of the level, other draws might have decided otherwise."""
+        if self.p_value <= SIGNIFICANCE_LEVEL / 2:
+            return "significant"
+        return "marginal" if self.p_value <= 2 * SIGNIFICANCE_LEVEL else "not significant"
 
 
 def shape_test(
