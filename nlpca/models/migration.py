@@ -39,6 +39,11 @@ def migrate(model: dict[str, Any], groups: Groups, version: int) -> None:
 
 
 def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
+    reducer = model["options"].get("embedding") or model
+    if reducer["class"] == "Isomap":  # which linked samples however near in time
+        reducer["options"]["min_separation"] = 0
+        for graph in (group for name, group in groups.items() if name.endswith("fit/graph")):
+            graph.attrs["min_separation"] = 0
     for prefix in ("", "embedding/"):
         if f"{prefix}scores" in groups:
             _gather_preprocessor(groups, prefix)
