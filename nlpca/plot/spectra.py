@@ -115,7 +115,8 @@ def residual_variance(
         band = significance["surrogate_residual_variance"].quantile([0.05, 0.95], "surrogate")
         tested, noise = significance["residual_variance"], style.colour(canvas.GREY)
         edged = {"color": noise, "alpha": 0.3, "lw": 3}  # the edge shows a single dimension too
-        axes[0].fill_between(band["dimension"], *band, label=style.part("noise"), **edged)
+        text = style.part(f"noise, k = {significance.attrs['n_neighbors']}")
+        axes[0].fill_between(band["dimension"], *band, label=text, **edged)
         crosses = {"color": style.colour(canvas.RED), "ms": 6, "mew": 1.5, "zorder": 3}
         axes[0].plot(tested["dimension"], tested, "x", label=style.part("as tested"), **crosses)
     for view, (along, across, axis, name, colours) in zip(axes, views, strict=True):

@@ -68,8 +68,9 @@ class IsomapEstimator:
         """For each k that connects the graph, the scores of `rows` followed by those of `new_rows`.
 
         It serves a search that judges k by something else, and leaves this estimator unfitted.
-        Without their `timing`, the rows are taken as undated.
         """
+        if timing is None and self.min_separation:
+            raise InputError("Folds are not given the rows' times. Use min_separation=0.")
         fitted = self._on_device(rows)
         counts, embeddings = self._embeddings(fitted, timing or Timing.consecutive(len(rows)))
         if new_rows is not None:
