@@ -58,7 +58,13 @@ def _search(anom: xr.DataArray, phase: xr.DataArray, counts: range, device: str)
             anom,
             phase,
             target=_TARGETS,
-            embedding=Isomap(n_modes=_MODES, n_neighbors=counts, area_weights=False, device=device),
+            embedding=Isomap(
+                n_modes=_MODES,
+                n_neighbors=counts,
+                min_separation=0,
+                area_weights=False,
+                device=device,
+            ),
             classifier=SSVM(solver=solver, device=device),
             protocol="paper",
         )

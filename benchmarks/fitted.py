@@ -23,7 +23,9 @@ def run(scale: int) -> None:
     """On 42 years, or ten times as many, of the eastern simulated Pacific."""
     sst = nlpca.simulated_pacific(seed=2, years=(1700, 1699 + 42 * scale)).sel(lon=slice(160, 280))
     anom = nlpca.anomalies(sst)
-    isomap = nlpca.Isomap(n_modes=8, n_neighbors=25, area_weights=False).fit(anom[:-120])
+    isomap = nlpca.Isomap(n_modes=8, n_neighbors=25, min_separation=0, area_weights=False).fit(
+        anom[:-120]
+    )
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         _eofs(anom)
     _isomap(isomap, anom)

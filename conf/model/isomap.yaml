@@ -1,7 +1,7 @@
 name: isomap
 n_modes: 10  # coordinates for each sample
 n_neighbors: 30  # k; a list is searched
-min_separation: 0  # the least time steps between linked samples; 0 links any two
+min_separation: auto  # the least time steps between linked samples; 0 links any two
 n_surrogates: 199  # for the test against noise; 0 turns it off
 n_landmarks: null  # measure paths from this many samples only, to save memory
 bridge: false  # link the pieces of a disconnected graph, instead of stopping

@@ -68,7 +68,7 @@ class Isomap(PatternReducer):
 
     n_modes: int = 2
     n_neighbors: int | Sequence[int] = 12
-    min_separation: Separation = 0
+    min_separation: Separation = "auto"
     n_surrogates: int = 199
     n_landmarks: int | None = None
     bridge: bool = False
@@ -118,8 +118,7 @@ class Isomap(PatternReducer):
         Examples
         --------
         >>> import nlpca
-        >>> sst = nlpca.simulated_pacific(years=5)
-        >>> nlpca.Isomap(min_separation="auto").fit(sst).min_separation_ > 1
+        >>> nlpca.Isomap().fit(nlpca.simulated_pacific(years=5)).min_separation_ > 1
         True
         """
         return self._fitted.graph.min_separation

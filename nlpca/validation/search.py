@@ -56,7 +56,7 @@ def embed(
     """Scores of the fitted rows followed by the `new` ones, at each k that connects the graph."""
     estimator = embedding.make_estimator()
     if hasattr(estimator, "scores_by_count"):  # ISOMAP's, which embeds at every k at once
-        by_count = estimator.scores_by_count(rows, new)
+        by_count = estimator.scores_by_count(rows, new, timing)
         return Embeddings(list(by_count), torch.stack(list(by_count.values())))
     fitted = estimator.fit(rows, timing)
     placed = [] if new is None else [fitted.transform(new).to(fitted.scores_)]

@@ -22,8 +22,6 @@ from nlpca.preprocess.anomalies import anomalies
 from nlpca.reading.field_files import open_field
 from tests.stray_devices import stray_tensors_rejected
 
-WINDOWED = {"min_separation": "auto", "n_surrogates": 39}
-
 
 def roll(n_samples, seed=0):
     return make_swiss_roll(n_samples, random_state=seed)[0]
@@ -229,7 +227,7 @@ def test_landmark_geodesics_are_columns_of_the_exact_ones():
 
 @pytest.mark.parametrize("options", [{}, {"n_neighbors": range(10, 13)}, {"n_landmarks": 50}])
 def test_every_method_works_after_loading(field, options, tmp_path):
-    model = Isomap(n_modes=3, **WINDOWED, **options).fit(field)
+    model = Isomap(n_modes=3, n_surrogates=39, **options).fit(field)
     model.save(tmp_path / "model.nc")
     loaded = load(tmp_path / "model.nc")
     for before, after in zip(results(model, field[:9]), results(loaded, field[:9]), strict=True):
@@ -269,7 +267,7 @@ def dated(values):
 
 def test_slow_noise_is_unrolled_only_by_the_plain_graph_and_beats_noise_in_neither():
     slow = dated(red_noise(504, np.arange(1, 51) ** -0.3, 0.97, 0))
-    windowed, bare = (Isomap(**WINDOWED).fit(data) for data in (slow, slow.values))
+    windowed, bare = (Isomap(n_surrogates=39).fit(data) for data in (slow, slow.values))
     assert bare.residual_variance()[0] < 0.05 < 0.5 < windowed.residual_variance()[0]
     assert_close(Isomap(min_separation=0).fit(slow).scores(), bare.scores())
     assert all("does not beat noise" in repr(model) for model in (windowed, bare))
@@ -286,7 +284,7 @@ def test_slow_noise_is_unrolled_only_by_the_plain_graph_and_beats_noise_in_neith
 )
 def test_dated_records_of_every_kind_keep_their_scores_and_are_tested(record, options):
     data = record(0).isel(time=slice(200))
-    model = Isomap(**WINDOWED, **options).fit(data)
+    model = Isomap(n_surrogates=39, **options).fit(data)
     graph = model.estimator_.embedding_.graph
     steps = model.timing_.steps[np.argsort(graph.nodes)]
     apart = abs(steps.repeat(np.diff(graph.edges.starts)) - steps[graph.edges.targets])
@@ -297,7 +295,7 @@ def test_dated_records_of_every_kind_keep_their_scores_and_are_tested(record, op
 
 @pytest.mark.parametrize("record", [null_records.horseshoe, null_records.roll])
 def test_a_folded_shape_beats_noise_and_is_drawn_below_its_band(record):
-    model = Isomap(**WINDOWED).fit(record(0))
+    model = Isomap(n_surrogates=39).fit(record(0))
     test = model.significance()
     assert (test["p_value"], test["verdict"]) == (1 / 40, "significant")
     assert "The shape beats noise (p = 0.025" in repr(model)
@@ -312,7 +310,7 @@ def test_the_curve_that_a_random_walk_traces_does_not_beat_noise():
     walks = (
         dated(np.random.default_rng(seed).normal(size=(200, 100)).cumsum(0)) for seed in (0, 1, 2)
     )
-    assert all(Isomap(**WINDOWED).fit(x).significance()["p_value"] > 0.05 for x in walks)
+    assert all(Isomap(n_surrogates=39).fit(x).significance()["p_value"] > 0.05 for x in walks)
 
 
 def test_the_test_runs_once_and_only_when_asked_for(field, tmp_path, monkeypatch):

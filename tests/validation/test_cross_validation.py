@@ -191,7 +191,8 @@ def test_unrelated_labels_get_no_skill(anom):
 def test_related_labels_beat_the_majority_and_the_result_is_writable(
     anom, phase, protocol, tmp_path
 ):
-    result = run(anom, phase, k=15, protocol=protocol, n_folds=None)
+    plain = Isomap(n_modes=4, n_neighbors=15, min_separation=0)
+    result = run(anom, phase, embedding=plain, protocol=protocol, n_folds=None)
     assert result.sizes["fold"] == {"blocked": 7, "paper": 10}[protocol]
     assert result.difference_high.sel(baseline="majority") < 0
     by_month = result.test_error_by_month.mean().item()

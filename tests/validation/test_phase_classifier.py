@@ -27,7 +27,7 @@ def data():
 @pytest.fixture(scope="module")
 def model(data):
     old, _, phase = data
-    embedding = Isomap(n_modes=4, n_neighbors=[12, 24])
+    embedding = Isomap(n_modes=4, n_neighbors=[12, 24], min_separation=0)
     return PhaseClassifier(embedding=embedding, classifier=SSVM(nu=[1e-6, 10])).fit(old, phase[24:])
 
 

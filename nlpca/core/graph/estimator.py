@@ -63,16 +63,14 @@ class IsomapEstimator:
         return self
 
     def scores_by_count(
-        self, rows: Rows, new_rows: Rows | None, timing: Timing | None = None
+        self, rows: Rows, new_rows: Rows | None, timing: Timing
     ) -> dict[int, Tensor]:
         """For each k that connects the graph, the scores of `rows` followed by those of `new_rows`.
 
         It serves a search that judges k by something else, and leaves this estimator unfitted.
         """
-        if timing is None and self.min_separation:
-            raise InputError("Folds are not given the rows' times. Use min_separation=0.")
         fitted = self._on_device(rows)
-        counts, embeddings = self._embeddings(fitted, timing or Timing.consecutive(len(rows)))
+        counts, embeddings = self._embeddings(fitted, timing)
         if new_rows is not None:
             nearest = nearest_neighbours(fitted, counts[-1], _as_tensor(new_rows, fitted.device))
         scores = {}
