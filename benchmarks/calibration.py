@@ -1,6 +1,7 @@
-"""How steady the default curve is, and how often one is found, in noise and where there is one.
+"""How steady the default curve and its verdict are, and how small a bend can be found.
 
-Run it with `python -m benchmarks.calibration [sst] [shapes] [noise] [power]`. Nothing is timed.
+Run it with `python -m benchmarks.calibration [sst] [seeds] [shapes] [sizes]`. Nothing is timed.
+False alarms are counted by `benchmarks.verdicts`.
 """
 
 import sys
@@ -8,17 +9,19 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import nlpca
 from benchmarks import known_truths as truths
 from benchmarks.inputs import observed_file
+from benchmarks.null_records import FIRST_SEED, SPREAD, red
 
 MONAHAN = ((-19, 19), (125, -69))
 TSENG = ((-30, 30), (120, -60))
 TROPICS = ((-20, 20), (140, -80))
 EQUATOR = ((-10, 10), (150, -80))
 
-# The box, the years and the season. The defaults were tuned on the first group alone.
+# The box, the years and the season. The choice of the curve was tuned on the first group alone.
 SST_RECORDS = {
     "tuned on": [
         (MONAHAN, 1950, 1998, None),
@@ -44,8 +47,6 @@ SST_RECORDS = {
         (TROPICS, 1978, 2002, None),
     ],
 }
-# The simulated sets that the defaults were tuned on had seeds below this.
-FIRST_SEED = 10_000
 
 
 def sst(n_seeds: int = 5) -> None:
@@ -70,6 +71,32 @@ def sst(n_seeds: int = 5) -> None:
             )
 
 
+def seeds(n_seeds: int = 20) -> None:
+    """Records on which the networks disagree, so that their agreement would be a poor judge."""
+    if (file := observed_file()) is None:
+        sys.exit("These records need NLPCA_DATA_DIR.")
+    z500 = nlpca.open_field(file.with_name("era20c_z500_djf_daily_pcs_1900-2010.nc"))
+    shared = xr.load_dataset(file.with_name("cmip6_sst_pcs_1850-2014.nc"))
+    observed = xr.dot(shared["observed_pcs"], shared["eofs"]).rename(observed_time="time")
+    records = {
+        "Daily Z500 PCs, 11-day means": nlpca.Preparation(running_mean=11).fit_transform(z500),
+        "Global SST, 1950-2022": observed.sel(time=slice("1950", "2022")),
+    }
+    _row("Record", "Verdicts", "p", "Networks near the curve, %")
+    for name, field in records.items():
+        rows = [nlpca.NLPCA(seed=seed).fit(field).summary().squeeze() for seed in range(n_seeds)]
+        outcomes = Counter(
+            tuple(f"{key}={row[key].item()}" for key in ("linear", "verdict", "robust"))
+            for row in rows
+        )
+        _row(
+            name,
+            "; ".join(f"{count} x {', '.join(outcome)}" for outcome, count in outcomes.items()),
+            _span([row["p_value"].item() for row in rows], ".3f"),
+            _span([100 * row["agreement"].item() for row in rows], ".0f"),
+        )
+
+
 def shapes(n_sets: int = 10) -> None:
     """Known curves in noise, and the Lorenz attractor. It runs on nlpca 0.1 too."""
     _row("Shape", "Curved", "Mean distance from the truth", "Largest")
@@ -85,29 +112,32 @@ def shapes(n_sets: int = 10) -> None:
         _row(f"Lorenz-63, {n_modes}-D", f"{_span(shares, '.1f')}% of the variance")
 
 
-def noise(n_sets: int = 200) -> None:
-    """Records without a curve."""
-    _row("Record", f"Curves in {n_sets} sets", "Why the others are linear")
-    for name, record in truths.WITHOUT_A_CURVE.items():
-        _count(name, record, n_sets)
+def sizes(n_sets: int = 100) -> None:
+    """How often an arch of the size `least_bend`, or of a multiple of it, is found in red noise."""
+    multiples = (0.25, 1, 4)
+    _row("Record", "Median least_bend", *(f"Found at {each} times it" for each in multiples))
+    for n_months, memory in ((600, 0.9), (300, 0.5)):
+        noises = [red(FIRST_SEED + n, n_months, memory) for n in range(n_sets)]
+        least = np.median([_tested(noise)["least_bend"].item() for noise in noises])
+        found = [
+            np.mean([_tested(_arched(x, each * least))["p_value"].item() <= 0.05 for x in noises])
+            for each in multiples
+        ]
+        name = f"{n_months} months, lag-1 correlation {memory}"
+        _row(name, f"{least:.1%}", *(f"{share:.0%}" for share in found))
 
 
-def power(n_sets: int = 200) -> None:
-    """A parabola that is hard to see."""
-    _row("Record", f"Curves in {n_sets} sets", "Why the others are linear")
-    _count("a weak parabola", truths.weak_parabola, n_sets)
+def _tested(record: xr.DataArray) -> xr.Dataset:
+    """The tests need no networks."""
+    return nlpca.NLPCA(hidden=1).fit(record).summary()
 
 
-def _count(name: str, record: truths.Record, n_sets: int) -> None:
-    reasons: Counter[str] = Counter()
-    for seed in range(FIRST_SEED, FIRST_SEED + n_sets):
-        # The test does not depend on the networks, so they are trained only where it passes.
-        reason = nlpca.NLPCA(hidden=1, seed=seed).fit(record(seed)).summary()["failed_test"].item()
-        if not reason:
-            row = nlpca.NLPCA(seed=seed).fit(record(seed)).summary()
-            reason = row["reason"].item() if row["linear"].item() else "curve"
-        reasons[reason] += 1
-    _row(name, reasons.pop("curve", 0), ", ".join(f"{why} {n}" for why, n in reasons.most_common()))
+def _arched(noise: xr.DataArray, share: float) -> xr.DataArray:
+    """`noise` whose second series gains the first one's square, with that share of the variance."""
+    variance = share / (1 - share) * np.square(SPREAD).sum()
+    arched = noise.copy()
+    arched.values[:, 1] += np.sqrt(variance / 2) * noise.values[:, 0] ** 2
+    return arched
 
 
 def _span(values: list[float], style: str) -> str:
@@ -119,7 +149,7 @@ def _row(*cells: Any) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sst, shapes, noise, power)}
+    parts = {part.__name__: part for part in (sst, seeds, shapes, sizes)}
     for name in sys.argv[1:] or parts:
         parts[name]()
         print()

@@ -7,7 +7,7 @@ n_eofs: 10   # PCs that the networks see
 selection: consensus  # or monahan, hsieh
 validation: blocks    # hold out whole years; or random, for single months
 patience: 50       # steps without improvement before a network stops
-n_surrogates: 199  # series of noise to test against; 0 skips the test
+n_surrogates: 199  # series of noise to test against; 0 skips the tests
 penalty: null  # larger is smoother; null searches 0, 0.03 and 0.3 under consensus, and is otherwise 0
 circular: false      # a closed curve, scored by an angle
 hierarchical: false  # order a surface's scores by the variance that they explain

@@ -13,6 +13,7 @@ import xarray as xr
 from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.groups import Groups, nest, unnest
+from nlpca.models.nlpca_migration import update_tables
 from nlpca.preprocess.several import ONLY
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.periods import PERIOD, UNKNOWN, period_name, season_months
@@ -47,6 +48,8 @@ def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
     for prefix in ("", "embedding/"):
         if f"{prefix}scores" in groups:
             _gather_preprocessor(groups, prefix)
+            if f"{prefix}fit/tables/significance" in groups:
+                update_tables(unnest(f"{prefix}fit/tables", groups))
             _declare_times(unnest(f"{prefix}preprocessor", groups))
     for name, group in groups.items():
         if name.endswith("preparation/fitted"):

@@ -24,6 +24,7 @@ from nlpca.groups import Groups
 from nlpca.models import nlpca_tables as tables
 from nlpca.models.arguments import sample_dim
 from nlpca.models.eof import EOF
+from nlpca.models.nlpca_fields import by_field
 from nlpca.models.nlpca_findings import findings
 from nlpca.models.nlpca_grids import search_grids
 from nlpca.models.reducer import Reducer
@@ -46,9 +47,9 @@ class NLPCA(Reducer):
 
     Networks M-L-P-L-M minimise the mean of ‖x - f(s(x))‖^2 over the leading M PCs x (Monahan 2001,
     J. Climate 14, 219-233). Each holds out a fifth of the years and stops early, and those that do
-    no worse on them are candidates. The curve is the consensus of the simplest widths and penalties
-    that fit the held-out years about as well as any. If noise bends as much, or the candidates
-    disagree, the mode is PCA's straight line, and `print(model)` says why.
+    no worse on them are candidates. The curve is a consensus of the widths and penalties, weighted
+    by their fit to the held-out years. If noise could bend as much, the mode is PCA's straight
+    line, and `print(model)` says why. The first mode's verdict does not depend on `seed`.
 
     Parameters
     ----------
@@ -76,7 +77,7 @@ class NLPCA(Reducer):
         Iterations without gain on the held-out samples before a network stops.
     n_surrogates : int
         How many series of linear Gaussian noise to test against. More are drawn while p is within
-        its sampling error of 0.05. 0 skips the test.
+        its sampling error of 0.05. 0 skips all tests, and the networks' agreement then decides.
     circular : bool
         Fit a closed curve, whose score is an angle in radians. It is kept whatever the test says,
         because a regular cycle survives in the surrogates.
@@ -89,7 +90,7 @@ class NLPCA(Reducer):
         Your own architecture: `network(n_inputs, width, bottleneck)` returns two new torch modules,
         `(encoder, decoder)`. They are trained, selected and tested as the built-in ones are.
     seed : int, or a sequence of them
-        Fixes the result. With several, the ensemble holds each one's networks.
+        Fixes the networks. With several, the ensemble holds each one's networks.
     prepare, lags, n_lag_pcs, area_weights, min_coverage, check_range, device
         As for `EOF`.
 
@@ -184,7 +185,7 @@ class NLPCA(Reducer):
         at_bound = max(share_at_bound(field, dim) for field in each_field(as_input(data, dim)))
         self.tables_ = tables.tabulate(fitted, self.samples_, at_bound)
         if self.preprocessor_.names:
-            self.tables_["field_shares"] = tables.field_shares(fitted, self.preprocessor_, rows)
+            self.tables_ = by_field(self.tables_, fitted, self.preprocessor_, rows, data)
         fitted.outcomes_.clear()  # the tables say all that is needed of the other networks
         self.estimator_ = fitted
         return self
@@ -227,8 +228,12 @@ class NLPCA(Reducer):
               same number.
             - `gain` is how much more of the field's variance the mode explains than the best
               straight line through what the earlier modes leave.
-            - `robust`, `n_candidates`, `agreement` and `largest_nmsd` are as in `widths`.
-            - `p_value`, `verdict`, `failed_test` and `influential` are as in `significance`.
+            - `n_candidates` networks passed validation, in `n_settings` widths and penalties. The
+              share `agreement` lie within 5% NMSD of the curve, and half within `largest_nmsd`. It
+              is `robust` if half agree, of three or more; a line never is. Under the rules of
+              Monahan and Hsieh these are the chosen setting's, as in `widths`.
+            - `p_value`, `verdict`, `failed_test`, `influential`, `shape` and `least_bend` are as in
+              `significance`.
             - `share_at_bound` is the share of values that sit at one bound, as dry days do in
               rainfall.
 
@@ -297,11 +302,12 @@ class NLPCA(Reducer):
         return self._table("widths")
 
     def significance(self) -> xr.Dataset:
-        """Whether each mode bends more than linear Gaussian noise with the data's spectrum does.
+        """Whether each mode bends more than noise does.
 
-        The test is run on the whole record, then without its most influential year or month, and
-        then without a quadratic trend. A curve must pass all three, so `p_value` is the
-        largest of their p.
+        The bend is set against linear Gaussian noise with the data's spectrum: on the whole record,
+        without its most influential year or month, and without a quadratic trend. Last, the mean
+        itself must bend, which rules out noise that is skewed, has heavy tails or grows with PC 1.
+        A curve must pass all four tests, so `p_value` is the largest of their p.
 
         Returns
         -------
@@ -309,9 +315,17 @@ class NLPCA(Reducer):
             Along `mode`:
 
             - `p_value` and `verdict` give the outcome, and `failed_test` names any test that
-              failed.
-            - `p_whole_record`, `p_without_influential` and `p_detrended` are the three tests' own,
-              and `influential` names what the second leaves out.
+              failed. The verdict is "marginal" for a p above 0.025 and up to 0.1.
+            - `p_whole_record`, `p_without_influential`, `p_detrended` and `p_mean_bend` are the
+              tests' own, or NaN if an earlier one failed plainly. `influential` names what the
+              second leaves out.
+            - `least_bend` is the share of the variance that an arch would have to hold, to be found
+              about half of the time in this record.
+            - `influence`, (mode, year), is the share of a curve's `gain` that is lost without each
+              calendar year. Of a longer record, the 200 most extreme years have one.
+            - With several fields, `field_gain` and `field_p_value`, (mode, field), are the curve's
+              gain in each, and the p of that field's mean being straight. Only an arch or an S has
+              such a p.
             - `gain` is the share of the variance that a simple bend of the tested `shape` adds to a
               line, which is not the networks' gain in `summary`. `statistic` is the bend in
               standard deviations of the surrogates.
@@ -473,7 +487,7 @@ class NLPCA(Reducer):
             return f"{head}, not fitted"
         n_samples, n_eofs = self.estimator_.pcs_.shape
         simulated = ", simulated" if self.provenance.get("source") == "simulated" else ""
-        found = (f"\n  {paragraph}" for paragraph in findings(self.summary()))
+        found = (f"\n  {paragraph}" for paragraph in findings(self.summary(), self.significance()))
         return f"{head} on {n_eofs} EOFs of {n_samples} samples{simulated}" + "".join(found)
 
     def _grids(self) -> list[Grid]:

@@ -11,14 +11,10 @@ from nlpca.core.autoencoder.architecture import Architecture
 from nlpca.core.autoencoder.bends import Shape
 from nlpca.core.autoencoder.modes import Manifold, Mode
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.selection import Setting, is_candidate
-from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.core.linear.products import as_tensor, times
+from nlpca.core.autoencoder.selection import Reason, Rule, Setting, is_candidate
+from nlpca.core.autoencoder.significance import MARGINAL, SIGNIFICANCE_LEVEL, influence
 from nlpca.groups import Groups
 from nlpca.models.nlpca_findings import describe_rows
-from nlpca.preprocess.layout import Matrix
-from nlpca.preprocess.preprocessor import Preprocessor
-from nlpca.preprocess.rows import tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.training.estimator import NLPCAEstimator, Outcome
 from nlpca.training.task import Task
@@ -34,6 +30,13 @@ _BY_SETTING = (
     "log_likelihood",
     "weight",
 )
+_P_OF_TEST = {
+    Reason.NOISE: "p_whole_record",
+    Reason.ONE_EPISODE: "p_without_influential",
+    Reason.TREND: "p_detrended",
+    Reason.UNEVEN_NOISE: "p_mean_bend",
+}
+_ALSO_IN_SUMMARY = ["p_value", "verdict", "failed_test", "influential", "shape", "least_bend"]
 
 
 def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) -> Groups:
@@ -45,10 +48,12 @@ def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) ->
         x.significance.whole.n_surrogates if x.significance.whole else 0 for x in outcomes
     )
     tests = _along_modes([_significance(each, samples, n_surrogates) for each in outcomes])
-    summary = _along_modes([_summary(each, eof_shares, share_at_bound) for each in outcomes])
+    summary = _along_modes(
+        [_summary(each, fitted.selection, eof_shares, share_at_bound) for each in outcomes]
+    )
     return {
         "shares": _along_modes([{"share": ((), share)} for share in shares]),
-        "summary": summary.assign(tests[["p_value", "verdict", "failed_test", "influential"]]),
+        "summary": summary.assign(tests[_ALSO_IN_SUMMARY]),
         "candidates": _along_modes(
             [_networks(outcome, eof_shares.sum()) for outcome in outcomes],
             member=np.arange(outcomes[0].grid.size),
@@ -58,21 +63,8 @@ def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) ->
             width=widths,
             penalty=outcomes[0].grid.penalties,
         ),
-        "significance": tests,
+        "significance": tests.assign(_influence(outcomes, samples)),
     }
-
-
-def field_shares(fitted: NLPCAEstimator, fields: Preprocessor, rows: Matrix) -> xr.Dataset:
-    """What each mode adds to 1 - MSE / variance in each of several fields."""
-    patterns, totals = fitted.eof_.basis_.patterns.cpu().numpy(), []
-    is_ordered = fitted.modal or fitted.hierarchical
-    for count in range(1, fitted.n_modes + 1) if is_ordered else [fitted.n_modes]:
-        pcs = fitted.decode(fitted.scores_[:, :count]).numpy()
-        covariances = times(tiled(rows).T, as_tensor(pcs).double()).numpy().T
-        # |x|^2 - |x - a|^2 = (2 x - a) . a, which spares forming the approximation a.
-        excess = (2 * covariances - pcs.T @ pcs @ patterns) / len(pcs)
-        totals.append(fields.shares_by_field(excess, patterns).sum(1))
-    return xr.Dataset({"share": (("field", "mode"), np.diff(np.transpose(totals), prepend=0))})
 
 
 def mode_to_dataset(mode: Mode) -> xr.Dataset:
@@ -116,12 +108,13 @@ def _along_modes(rows: list[Columns], **coords: Any) -> xr.Dataset:
     return xr.Dataset(columns, {"mode": np.arange(1, len(rows) + 1), **coords})
 
 
-def _summary(outcome: Outcome, eof_shares: np.ndarray, share_at_bound: float) -> Columns:
+def _summary(
+    outcome: Outcome, rule: Rule, eof_shares: np.ndarray, share_at_bound: float
+) -> Columns:
     task, choice = outcome.task, outcome.search.choice
     dimensions, linear = task.architecture.bottleneck, outcome.manifold.weights is None
-    setting = choice.setting
-    if linear or setting is None:
-        setting = _linear_setting(task, dimensions, 0.0)
+    setting = outcome.support or _linear_setting(task, dimensions, 0.0)
+    n_settings = len(choice.settings) if rule == "consensus" else 1
     error = task.error(outcome.manifold)
     fev = task.fev(error)
     values = {
@@ -135,6 +128,7 @@ def _summary(outcome: Outcome, eof_shares: np.ndarray, share_at_bound: float) ->
         "pca_fev": eof_shares[task.mode - 1 : task.mode - 1 + dimensions].sum(),
         "gain": (task.linear_error - error) * task.share,
         "robust": setting.robust,
+        "n_settings": 0 if linear else n_settings,
         "n_candidates": setting.n_candidates,
         "agreement": setting.agreement,
         "largest_nmsd": setting.largest_nmsd,
@@ -144,8 +138,7 @@ def _summary(outcome: Outcome, eof_shares: np.ndarray, share_at_bound: float) ->
 
 
 def _linear_setting(task: Task, width: int, penalty: float) -> Setting:
-    fev = task.fev(task.linear_error)
-    return Setting(width, penalty, fev=fev, largest_nmsd=0.0, agreement=1.0, robust=True)
+    return Setting(width, penalty, fev=task.fev(task.linear_error))
 
 
 def _widths(outcome: Outcome, widths: list[int]) -> Columns:
@@ -213,19 +206,18 @@ def _significance(outcome: Outcome, samples: Samples, n_surrogates: int) -> Colu
     found, test = outcome.significance, outcome.significance.whole
     # Modes draw different numbers of surrogates, so rows are padded. The data comes first.
     gains, statistics = np.full((2, 1 + n_surrogates), np.nan)
-    if test:
-        share = float(outcome.task.series.square().sum(1).mean()) * outcome.task.share
-        gains[: len(test.gains)] = share * test.gains[:, list(Shape).index(test.shape)]
+    share = float(outcome.task.series.square().sum(1).mean()) * outcome.task.share
+    if test and found.shape:
+        gains[: len(test.gains)] = share * test.gains[:, list(Shape).index(found.shape)]
         statistics[: len(test.gains)] = test.statistics
     values = {
         "p_value": found.p_value,
         "verdict": verdict(found.p_value, linear=outcome.manifold.weights is None),
         "failed_test": str(found.failure or ""),
-        "p_whole_record": found.p_whole,
-        "p_without_influential": found.p_without_block,
-        "p_detrended": found.p_detrended,
+        **{name: found.p_values.get(reason, np.nan) for reason, name in _P_OF_TEST.items()},
         "influential": describe_rows(samples, found.influential),
-        "shape": str(test.shape if test else ""),
+        "shape": str(found.shape or ""),
+        "least_bend": share * found.mean.least_arch(SIGNIFICANCE_LEVEL) if found.mean else np.nan,
         "gain": gains[0],
         "statistic": statistics[0],
     }
@@ -236,10 +228,28 @@ def _significance(outcome: Outcome, samples: Samples, n_surrogates: int) -> Colu
     }
 
 
+def _influence(outcomes: list[Outcome], samples: Samples) -> dict[str, xr.DataArray]:
+    """Each calendar year's part in each tested curve. Empty without dates, or without a curve."""
+    shapes = [x.significance.shape if x.support else None for x in outcomes]
+    if samples.step is None or not any(shapes):
+        return {}
+    by_time = samples.time.dt.year if samples.is_dated else samples.time
+    times = np.unravel_index(samples.positions, samples.frame.shape)[0]
+    years, year_of_row = np.unique(by_time.values[times], return_inverse=True)
+    lost = np.full((len(outcomes), len(years)), np.nan)
+    for row, outcome, shape in zip(lost, outcomes, shapes, strict=True):
+        if shape and len(years) > 1:
+            task = outcome.task
+            row[:] = influence(task.series, year_of_row, task.architecture.bottleneck, shape)
+    return {"influence": xr.DataArray(lost, {"year": years}, ("mode", "year"))}
+
+
 def verdict(p_value: float, *, linear: bool) -> str:
-    """The test's outcome in a few words, which never call a straight line significantly curved."""
+    """The tests' outcome in a few words, which never call a straight line significantly curved."""
     if np.isnan(p_value):
         return "untested"
-    if p_value > SIGNIFICANCE_LEVEL:
-        return "not significant"
-    return "not Gaussian, but no curve found" if linear else "significant"
+    if linear and p_value <= SIGNIFICANCE_LEVEL:
+        return "not Gaussian, but no curve found"
+    if MARGINAL[0] < p_value <= MARGINAL[1]:
+        return "marginal"
+    return "significant" if p_value <= SIGNIFICANCE_LEVEL else "not significant"

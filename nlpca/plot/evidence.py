@@ -76,7 +76,11 @@ def significance(
         view.axvline(own, color=style.colour(RED), lw=2, label=style.name("the data"))
         view.locator_params(axis="y", integer=True)
         # The histogram is of the whole record, and p may come from a later test.
-        later = {"one_episode": f" without {row['influential'].item()}", "trend": " once detrended"}
+        later = {
+            "one_episode": f" without {row['influential'].item()}",
+            "trend": " once detrended",
+            "uneven_noise": " in the mean",
+        }
         verdict = row["verdict"].item() + later.get(row["failed_test"].item(), "")
         titles.append(f"Mode {number}: {verdict}, p = {float(row['p_value']):.2g}")
     return canvas.finish(axes, titles, letters, of=label)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
@@ -14,10 +15,15 @@ from nlpca.conventions.basis import BASIS, bases_differ
 from nlpca.errors import InputError
 from nlpca.options import check_choice
 from nlpca.plot import canvas
+from nlpca.plot.callouts import Callouts
 from nlpca.plot.canvas import GREY, RED, Where, require
 from nlpca.plot.style import Color, Letters, Style, plain
 
 _PLANES = [[0, 1], [1, 2], [0, 2], [0, 1, 2]]
+# The three PCs that axes show, so that a further curve is drawn over the same ones.
+_SHOWN: WeakKeyDictionary[Any, np.ndarray] = WeakKeyDictionary()
+# A smaller share of a curve's variance away from a line is rounding.
+_STRAIGHT = 1e-8
 _MARK = "nlpca_basis_"
 _INSTEAD = "To set the curves of several fits side by side, use nlpca.compare."
 
@@ -27,16 +33,17 @@ def curve(
     fitted: xr.DataArray | xr.Dataset,
     *,
     planes: int = 3,
+    years: Sequence[int] = (),
     color: Color = None,
     label: str | None = None,
     letters: Letters = True,
     ax: Where = None,
 ) -> Figure:
-    """Draw a fitted curve over the samples' leading PCs.
+    """Draw a fitted curve over the samples' PCs, opening on the two that hold its bend.
 
-    Each axis gives its PC's share of the fitted field's variance. A curve is refused over the
-    PCs of other EOFs than its own, and in axes that already show such PCs; `compare` is for
-    that.
+    Each axis gives its PC's share of the fitted field's variance. Axes that already show a curve
+    keep their PCs. A curve is refused over the PCs of other EOFs than its own, and in axes that
+    already show such PCs; `compare` is for that.
 
     Parameters
     ----------
@@ -47,14 +54,17 @@ def curve(
         of a plane's two PCs sweep out along the curve. The plane that sees the curve from its end
         has no band.
     planes : {3, 1}, default 3
-        The three planes of PCs 1 to 3 and a view in 3-D, or PC 2 against PC 1 alone.
+        The three planes of three PCs and a view in 3-D, or the first plane alone.
+    years : sequence of int
+        Years to name in the first plane, each at its sample farthest from the centre.
+        `significance()["influence"]` tells which matter.
     color, label : optional
         The colour of the curve and its band, and the name in the legend. With them and `ax`,
         several results can share the axes.
     letters : bool or sequence of str, default True
         The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
-        Three plain ones and a 3-D one, or one for PC 2 against PC 1 alone. By default a new figure
+        Three plain ones and a 3-D one, or one for the first plane alone. By default a new figure
         is made.
 
     Returns
@@ -79,9 +89,10 @@ def curve(
     line = fitted["curve"] if isinstance(fitted, xr.Dataset) else fitted
     require(line, ["score", "pc"], "NLPCA.curve() or bootstrap(model)")
     points = line.transpose("score", "pc").values
-    axes = _scatter(pcs, fitted, ax, flat=planes == 1)
-    colour, lengthwise = style.colour(RED), np.ptp(points[:, :3], axis=0).argmax()
-    for view, plane in zip(axes, _PLANES, strict=False):
+    axes, shown = _scatter(pcs, fitted, ax, flat=planes == 1, curve=points)
+    _name_years(axes[0], pcs.isel(mode=shown[0]), years)
+    colour, lengthwise = style.colour(RED), np.ptp(points, axis=0).argmax()
+    for view, plane in zip(axes, shown, strict=True):
         # Seen from its end, the band overlaps itself and is a shapeless block.
         if band is not None and len(plane) == 2 and lengthwise in plane:
             name = style.part(f"{fitted.attrs['level']:.0%} bootstrap band")
@@ -120,7 +131,7 @@ def surface(
     letters : bool or sequence of str, default True
         The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
-        Three plain ones and a 3-D one, or one for PC 2 against PC 1 alone. By default a new figure
+        Three plain ones and a 3-D one, or one for the first plane alone. By default a new figure
         is made.
 
     Returns
@@ -142,8 +153,8 @@ def surface(
         mesh = np.where(_spanned(fitted, scores)[..., None], mesh, np.nan)
     gap = np.full(mesh.shape[-1], np.nan)
     lines = np.vstack([[*line, gap] for line in (*mesh[::2], *mesh.swapaxes(0, 1)[::2])])
-    axes, name = _scatter(pcs, fitted, ax), style.name("NLPCA surface")
-    for view, plane in zip(axes, _PLANES, strict=False):
+    (axes, shown), name = _scatter(pcs, fitted, ax), style.name("NLPCA surface")
+    for view, plane in zip(axes, shown, strict=True):
         view.plot(*lines[:, plane].T, color=style.colour(RED), lw=0.6, zorder=3, label=name)
     return canvas.finish(axes, [""] * len(axes), letters)
 
@@ -172,12 +183,17 @@ def name_axes(view: Any, names: list[str]) -> None:
 
 
 def _scatter(
-    pcs: xr.DataArray, fitted: canvas.Labelled, ax: Where, *, flat: bool = False
-) -> list[Any]:
-    """Axes with the samples, for the first of `_PLANES` or for all."""
+    pcs: xr.DataArray,
+    fitted: canvas.Labelled,
+    ax: Where,
+    *,
+    flat: bool = False,
+    curve: np.ndarray | None = None,
+) -> tuple[list[Any], list[np.ndarray]]:
+    """Axes with the samples, for the first of `_PLANES` or for all, and the PCs that each shows."""
     points = canvas.as_points(pcs)
     n_pcs = min(points.shape[1], fitted.sizes["pc"])
-    if n_pcs < 2 or list(pcs["mode"].values[:3]) != [1, 2, 3][: points.shape[1]]:
+    if n_pcs < 2 or list(pcs["mode"].values[:n_pcs]) != list(range(1, n_pcs + 1)):
         raise InputError(
             "The figure needs at least PCs 1 and 2. Pass model.eof.scores(), from a fit with "
             "n_eofs of 2 or more."
@@ -194,11 +210,38 @@ def _scatter(
         axes = canvas.panels(ax, 4, pcs, fitted, columns=2, in_3d=[3])
     mark = basis_mark(axes, basis or pcs.attrs.get(BASIS))
     names = canvas.mode_names(pcs, "PC")
-    for view, plane in zip(axes, _PLANES, strict=False):
+    order = np.arange(3) if curve is None else _holding_the_bend(curve[:, :n_pcs])
+    shown = [_SHOWN.setdefault(axes[0], order)[plane] for plane in _PLANES[: len(axes)]]
+    for view, plane in zip(axes, shown, strict=True):
         dots = points[:, plane].T
         view.plot(*dots, ".", color=GREY, ms=4, mew=0, alpha=0.7, label="samples", gid=mark)
         name_axes(view, [names[n] for n in plane])
-    return axes
+    return axes, shown
+
+
+def _holding_the_bend(curve: np.ndarray) -> np.ndarray:
+    """The PC along which a (point, pc) curve runs and the one in which it bends, then another."""
+    along = curve.var(0).argmax()
+    line = np.c_[np.ones(len(curve)), curve[:, along]]
+    bends = (curve - line @ np.linalg.lstsq(line, curve, rcond=None)[0]).var(0)
+    pair = sorted([along, bends.argmax()]) if bends.max() > _STRAIGHT * curve.var() else [0, 1]
+    return np.array([*pair, min({0, 1, 2} - set(pair))])
+
+
+def _name_years(view: Any, plane: xr.DataArray, years: Sequence[int]) -> None:
+    if not len(years):
+        return
+    if not {"time", "year"} & set(plane.coords):
+        raise InputError("The PCs have no dates, so no year can be named. Leave out `years`.")
+    own = plane["year"] if "year" in plane.coords else plane["time"].dt.year
+    farthest = []
+    for year in years:
+        points = canvas.as_points(plane.where(own == year))
+        if np.isnan(points).all():
+            raise InputError(f"The PCs hold no sample of the year {year!r}.")
+        farthest.append(points[np.nanargmax(np.square(points).sum(1))])
+    view.plot(*np.transpose(farthest), "o", color="k", ms=3, zorder=4)
+    Callouts(view, [str(year) for year in years], np.array(farthest), canvas.as_points(plane))
 
 
 def _swept(lower: np.ndarray, upper: np.ndarray) -> Path:

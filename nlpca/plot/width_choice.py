@@ -35,12 +35,12 @@ def widths(
 ) -> Figure:
     """Show how a curve's hidden width and penalty were chosen.
 
-    Under the default rule, the log-likelihood of held-out samples decides (first panel). It
-    gives each robust setting a weight in the final curve (second panel), and favours the
-    simplest among near equals. The last two panels give the variance explained, and the
-    normalised mean squared distance (NMSD) between the curves of networks that started
-    differently. A setting is robust if at least three candidate networks are within 5% NMSD; the
-    others are hollow. A fit that used no likelihood gets those two panels alone.
+    Under the default rule, the log-likelihood of held-out samples decides (first panel). A
+    robust setting's weight in the final curve (second panel) is how often it wins when those scores
+    are perturbed widely, and the simplest wins a near tie. The last two panels give the variance
+    explained, and the normalised mean squared distance (NMSD) between the curves of networks that
+    started differently. A setting is robust if at least three candidate networks are within 5%
+    NMSD; the others are hollow. A fit that used no likelihood gets those two panels alone.
 
     Parameters
     ----------
@@ -84,7 +84,7 @@ def widths(
     bar = 0.8 * np.diff(x, append=x[-1] + max(np.ptp(x), 1)).min() / len(penalties)
     for number, (penalty, (usual, marker)) in enumerate(zip(penalties, cycle(_PENS))):
         row, colour = shown.isel(penalty=number), style.colour(usual)
-        name, weak = style.part(f"penalty {penalty:g}"), ~row["robust"].values.astype(bool)
+        name, weak = style.part(f"penalty {penalty:g}"), row["weak"].values
         for column, view in views.items():
             y = row[column].values
             if column == "weight":
@@ -94,7 +94,7 @@ def widths(
             view.plot(x, y, color=colour, marker=marker, ms=4.5, lw=1.2, label=name)
             view.plot(x[weak], y[weak], marker, color=colour, mfc="w", ms=4.5, gid="not robust")
     disagreement = views["largest_nmsd"]
-    if (~shown["robust"].astype(bool) & shown["fev"].notnull()).any():
+    if shown["weak"].any():
         disagreement.plot([], [], "o", color=GREY, mfc="w", ms=4.5, label="hollow: not robust")
     disagreement.axhline(_NMSD_LIMIT, color=GREY, ls=":", label=f"{_NMSD_LIMIT}% NMSD limit")
     if chosen is not None:
@@ -112,6 +112,8 @@ def widths(
 def _shown(table: xr.Dataset) -> xr.Dataset:
     """The table in the units of the panels. It has weights only if the likelihood gave them."""
     shown = table[["robust"]].assign(
+        # A linear width has no networks that could disagree.
+        weak=~table["robust"].astype(bool) & (table["n_candidates"] > 0),
         fev=100 * table["fev"],
         # One candidate has nothing to disagree with, which is no sign of agreement.
         largest_nmsd=100 * table["largest_nmsd"].where(table["n_candidates"] != 1),

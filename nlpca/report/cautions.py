@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
+from nlpca.core.autoencoder.significance import MARGINAL
 from nlpca.preprocess.samples import Samples
 from nlpca.report.data_text import extent
 from nlpca.runs.run import Run
@@ -21,7 +21,7 @@ _UNEQUAL_CELLS = 0.7  # the smallest cosine of latitude over the largest
 
 def is_borderline(p: float) -> bool:
     """Whether `p` is within a factor of two of the level of significance."""
-    return SIGNIFICANCE_LEVEL / 2 <= p <= SIGNIFICANCE_LEVEL * 2
+    return MARGINAL[0] < p <= MARGINAL[1]
 
 
 def trend_share(values: np.ndarray, steps: np.ndarray) -> float:

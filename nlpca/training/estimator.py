@@ -10,8 +10,12 @@ from torch import Tensor
 from nlpca.core.autoencoder.architecture import Architecture
 from nlpca.core.autoencoder.modes import Manifold, Mode, with_scores
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.selection import Reason, Rule
-from nlpca.core.autoencoder.significance import Significance, assess_significance
+from nlpca.core.autoencoder.selection import Reason, Rule, Setting
+from nlpca.core.autoencoder.significance import (
+    SIGNIFICANCE_LEVEL,
+    Significance,
+    assess_significance,
+)
 from nlpca.core.autoencoder.stopping import Validation, time_blocks
 from nlpca.core.autoencoder.user_network import MakeNetwork, UserNetwork
 from nlpca.core.devices import choose_device
@@ -19,10 +23,12 @@ from nlpca.core.estimator import Rows, Timing
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
 from nlpca.training.monitor import Monitor
-from nlpca.training.search import Grid, Search, chosen_manifold, search
+from nlpca.training.search import Grid, Search, chosen_manifold, search, support
 from nlpca.training.task import Stream, Task
 
 _LEAST_SAMPLES = 20
+# The same for every fit, so that `seed` cannot change a verdict.
+_SEED_OF_SURROGATES = 0
 _TYPICAL_EVALUATIONS = 100
 
 
@@ -36,6 +42,7 @@ class Outcome:
     significance: Significance
     reason: Reason
     manifold: Manifold
+    support: Setting | None  # None for a linear mode
 
 
 @dataclass(kw_only=True, eq=False)
@@ -162,24 +169,25 @@ class NLPCAEstimator:
         )
 
     def _fit_mode(self, task: Task, grid: Grid, timing: Timing) -> Outcome:
-        found = search(task, grid, self.selection, timing.steps)
         significance = assess_significance(
             task.series,
             timing,
             n_leading=task.architecture.bottleneck,
             n_surrogates=self.n_surrogates,
-            key=task.key(Stream.SURROGATES, grid.seeds[0]),
+            key=task.key(Stream.SURROGATES, _SEED_OF_SURROGATES),
         )
+        bend_shown = significance.p_value <= SIGNIFICANCE_LEVEL
+        found = search(task, grid, self.selection, timing.steps, bend_shown=bend_shown)
         # PCA has no angle to put in a loop's place, and the paper's rule knows no test.
         test_decides = self.selection != "monahan" and not self.circular and found.networks
         if significance.failure and test_decides:
             reason, manifold = significance.failure, task.linear
         else:
             reason, manifold = found.choice.reason, chosen_manifold(task, found, self.selection)
+        setting = support(task, found, self.selection, manifold)
         # The caller's monitor may hold open files, which cannot be pickled.
-        return Outcome(
-            replace(task, monitor=Monitor()), grid, found, significance, reason, manifold
-        )
+        task = replace(task, monitor=Monitor())
+        return Outcome(task, grid, found, significance, reason, manifold, setting)
 
     def _fit_eofs(self, rows: Rows, timing: Timing) -> Tensor:
         if len(rows) < _LEAST_SAMPLES:

@@ -20,6 +20,7 @@ from nlpca.core.autoencoder.selection import (
     choose,
     is_candidate,
     medoid,
+    pooled,
 )
 from nlpca.core.autoencoder.stopping import fold_counts
 from nlpca.training.task import Stream, Task
@@ -63,7 +64,9 @@ class Search:
     choice: Choice
 
 
-def search(task: Task, grid: Grid, rule: Rule, steps: np.ndarray) -> Search:
+def search(
+    task: Task, grid: Grid, rule: Rule, steps: np.ndarray, *, bend_shown: bool = False
+) -> Search:
     """Train the whole grid as one ensemble, and apply `rule`. `steps` are the samples' times."""
     shape, series = task.architecture, task.series
     pairs = product(grid.widths, grid.penalties)
@@ -97,6 +100,7 @@ def search(task: Task, grid: Grid, rule: Rule, steps: np.ndarray) -> Search:
         rule,
         linear_fev=None if shape.circular else task.fev(task.linear_error),
         searched=grid.searched,
+        bend_shown=bend_shown,
         block_scores=block_scores,
         rng=np.random.default_rng(task.key(Stream.VOTES, grid.seeds[0])),
     )
@@ -117,6 +121,18 @@ def chosen_manifold(task: Task, found: Search, rule: Rule) -> Manifold:
     counted = shares > 0
     follower = agreement.consensus(networks[counted], shares[counted], seen, task.series)
     return task.manifold_of(task.on_whole_series(follower), 0)
+
+
+def support(task: Task, found: Search, rule: Rule, manifold: Manifold) -> Setting | None:
+    """The leading setting. For a consensus, its counts are of all settings' candidates."""
+    setting, networks = found.choice.setting, found.networks
+    if setting is None or networks is None or manifold.weights is None:
+        return None
+    if rule != "consensus":
+        return setting
+    curve = (manifold.project(task.points) - task.linear.centre) / task.linear.scale
+    candidates = networks[found.nmsd.isfinite()]
+    return pooled(setting, agreement.nmsd_from(candidates, task.series, curve.float()))
 
 
 def _grown(n_networks: int, n_samples: int) -> int:

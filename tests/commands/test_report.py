@@ -135,6 +135,19 @@ def test_a_p_near_the_limit_is_called_borderline(curved, monkeypatch, p, borderl
     assert ("at one bound" in cautions(curved.run)) == (p > 0.02)
 
 
+@pytest.mark.parametrize(
+    ("gains", "count", "is_fragile"),
+    [([1, 1, 0], "2 of 3", False), ([1, 0, 0], "1 of 3", True), ([0, 0, 0], "None of 3", True)],
+)
+def test_the_headline_takes_in_the_refits(curved, monkeypatch, gains, count, is_fragile):
+    run, pca = curved.run, np.full(3, 0.5)
+    folds = {"nlpca_by_fold": ("fold", pca + 0.01 * np.array(gains)), "pca_by_fold": ("fold", pca)}
+    monkeypatch.setitem(run.analyses, "held_out", xr.Dataset(folds))
+    headline = next(workflow_of("nlpca")(run).answer())
+    assert f"{count} refits" in headline
+    assert headline.startswith("The curve is fragile") == is_fragile
+
+
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_bars_go_to_a_terminal_and_a_log_gets_a_line_a_stage(
     configure, quick, tmp_path, capsys, monkeypatch, is_terminal

@@ -1,25 +1,129 @@
-"""Quick, seeded forms of `benchmarks.calibration`, and the sentences that report a verdict."""
+"""Quick, seeded forms of the benchmarks of verdicts, and the sentences that report a verdict."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import nlpca
 from benchmarks import known_truths as truths
+from benchmarks import null_records as records
 from nlpca import NLPCA, Reason
+from nlpca.models.nlpca_tables import verdict
 from tests.parabola import QUICK, parabola
+
+TESTED = QUICK | {"n_surrogates": 199}
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def failed_test(data):
     return NLPCA(hidden=1).fit(data).summary()["failed_test"].item()
 
 
-@pytest.mark.parametrize("name", truths.WITHOUT_A_CURVE)
+@pytest.mark.parametrize("name", records.NULLS)
 def test_records_without_a_curve_seldom_pass(name):
-    assert sum(not failed_test(truths.WITHOUT_A_CURVE[name](seed)) for seed in range(12)) <= 2
+    assert sum(not failed_test(records.NULLS[name](seed)) for seed in range(12)) <= 2
 
 
 def test_a_weak_parabola_is_mostly_found():
-    assert sum(not failed_test(truths.weak_parabola(seed)) for seed in range(20)) >= 16
+    assert sum(not failed_test(records.weak_parabola(seed)) for seed in range(20)) >= 16
+
+
+@pytest.mark.parametrize("bend", [0.75, 2])
+def test_a_deep_parabola_is_found_whichever_way_the_eofs_lie(bend):
+    assert not any(failed_test(records.weak_parabola(seed, bend)) for seed in range(5))
+
+
+def test_noise_that_grows_with_pc_1_is_named_as_the_rival():
+    fit = NLPCA(**TESTED).fit(records.multiplicative(0))
+    test = fit.significance().isel(mode=0)
+    assert test["p_whole_record"] <= 0.05 < test["p_mean_bend"] == test["p_value"]
+    assert fit.summary()["reason"].item() == Reason.UNEVEN_NOISE and "grows along the" in repr(fit)
+
+
+def test_the_seed_changes_no_verdict_even_if_the_networks_disagree():
+    """An open curve can leave its gap anywhere in a ring."""
+    ring = truths.points_near("ring", 0, 200)
+    fits = [NLPCA(hidden=[4, 5], n_members=5, seed=seed).fit(ring) for seed in range(3)]
+    for fit in fits:
+        xr.testing.assert_identical(fit.significance(), fits[0].significance())
+        assert not fit.summary()["linear"].item() and not fit.summary()["robust"].item()
+        assert "a ring that holds" in repr(fit) and "its exact course is uncertain" in repr(fit)
+
+
+@pytest.mark.parametrize(
+    ("p", "expected"),
+    [(0.025, "significant"), (0.03, "marginal"), (0.1, "marginal"), (0.11, "not significant")],
+)
+def test_a_p_within_a_factor_of_two_of_the_limit_is_marginal(p, expected):
+    assert verdict(p, linear=p > 0.05) == expected
+
+
+def test_a_marginal_record_says_so_in_its_headline():
+    fit = NLPCA(**TESTED).fit(records.weak_parabola(15, 0.15))
+    assert 0.025 < fit.summary()["p_value"].item() <= 0.1
+    assert ", on marginal evidence, and" in repr(fit)
+
+
+def test_the_count_of_networks_is_of_all_settings_and_is_measured_from_the_curve():
+    fit = NLPCA(hidden=[2, 3], n_members=10).fit(parabola()[1])
+    row, passed = fit.summary().isel(mode=0), int(fit.candidates()["candidate"].sum())
+    assert row["n_candidates"] == passed > fit.widths()["n_candidates"].max()
+    assert f"{round(row['agreement'].item() * passed)} of the {passed} networks" in repr(fit)
+    assert row["robust"] and row["n_settings"] == 6
+
+
+def test_a_line_is_not_robust_and_says_what_bend_it_could_have_shown():
+    short, long = (NLPCA(hidden=1).fit(records.red(0, months)) for months in (600, 6000))
+    assert not short.summary()["robust"].item() and not short.widths()["robust"].any()
+    least = short.summary()["least_bend"].item()
+    assert f"would have to hold about {least:.1%}" in repr(short)
+    assert 4 < least / long.summary()["least_bend"].item() < 25
+
+
+def test_a_small_bend_in_a_long_run_is_slight():
+    series = records.red(0, 3000, 0.5)
+    series[:, 1] += 0.06 * series[:, 0] ** 2
+    assert "Mode 1 is slightly curved" in repr(NLPCA(**TESTED).fit(series))
+    assert "Mode 1 is curved" in repr(NLPCA(**TESTED).fit(parabola()[1]))
+
+
+def test_the_year_that_holds_much_of_the_bend_is_named():
+    series = records.red(0, 600, 0.5)
+    series.loc["1983"][:, 0] = np.tile([3, -3], 6)
+    series[:, 1] += 0.25 * series[:, 0] ** 2
+    fit = NLPCA(**TESTED).fit(series)
+    influence = fit.significance()["influence"].sel(mode=1)
+    assert influence.idxmax() == 1983 and influence.sizes["year"] == 50
+    assert f"shrinks by {influence.max().item():.0%} without 1983" in repr(fit)
+
+
+@pytest.mark.parametrize("lags", [None, [0, 1]])
+def test_white_noise_joined_to_a_bent_field_is_not_called_bent(lags):
+    bent = records.weak_parabola(0, 0.3)
+    white = bent.pad(series=(0, 90)).copy(data=np.random.default_rng(0).normal(size=(540, 100)))
+    fit = NLPCA(**TESTED, lags=lags).fit({"bent": bent, "white": white})
+    test = fit.significance().sel(mode=1)
+    assert test["field_p_value"].sel(field="bent") < 0.05 < test["field_p_value"].sel(field="white")
+    gains = fit.explained_variance_by_field() - fit.eof.explained_variance_by_field()
+    np.testing.assert_allclose(test["field_gain"], gains.sel(mode=1), atol=1e-6)
+    assert "in white (not significant" in repr(fit)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_fit_claims_only_the_tests_that_it_had(version):
+    fit = nlpca.load(STORED / f"format_{version}/nlpca/model.nc")
+    assert "did not test it against noise that is skewed" in repr(fit)
+    assert "It is robust at L = 3" in repr(fit) and "seldom bends as much, even" not in repr(fit)
+    fresh = NLPCA(**QUICK).fit(parabola()[1])
+    assert set(fit.summary()) == set(fresh.summary())
+    assert set(fit.significance()) == set(fresh.significance())
+
+
+def test_a_stored_line_is_not_robust():
+    row = nlpca.load(STORED / "format_1/nlpca/model_surface.nc").summary()
+    assert row["linear"].item() and not row["robust"].item()
 
 
 # The limits are the largest distances at which nlpca 0.1.0 found them, in ten sets.
@@ -30,33 +134,31 @@ def test_known_shapes_are_found(shape, limit):
 
 
 def test_twelve_zeroed_cells_in_one_month_are_named_and_make_no_curve():
-    sst = 27 + 0.5 * truths.noise(1).values @ np.random.default_rng(0).normal(size=(10, 200))
+    sst = 27 + 0.5 * records.red(1).values @ np.random.default_rng(0).normal(size=(10, 200))
     sst[305, :12] = 0
-    fit = NLPCA(**QUICK | {"n_surrogates": 199}).fit(
-        truths.noise(1).pad(series=(0, 190)).copy(data=sst)
-    )
+    fit = NLPCA(**TESTED).fit(records.red(1).pad(series=(0, 190)).copy(data=sst))
     row = fit.summary().isel(mode=0)
     assert row["linear"] and row["reason"] in (Reason.NOISE, Reason.ONE_EPISODE)
 
 
 def test_the_reason_names_the_month_of_an_outlier():
-    series = truths.noise(0)
+    series = records.red(0)
     series.loc["1983-02-01"] = np.r_[6, 9, np.zeros(8)]
-    fit = NLPCA(**QUICK | {"n_surrogates": 199}).fit(series)
+    fit = NLPCA(**TESTED).fit(series)
     assert fit.summary()["reason"].item() == Reason.ONE_EPISODE and fit.summary()["linear"].item()
     assert "rests on 1983-02 alone" in repr(fit) and "significant" not in repr(fit)
 
 
 def test_a_bend_made_by_trends_says_that_detrending_removes_it():
-    series = truths.two_trends(0)
-    fit = NLPCA(**QUICK | {"n_surrogates": 199}).fit(series)
+    series = records.two_trends(0)
+    fit = NLPCA(**TESTED).fit(series)
     assert fit.summary()["reason"].item() == Reason.TREND and "detrend=2" in repr(fit)
     assert failed_test(nlpca.anomalies(series, detrend=2)) == Reason.NOISE
 
 
 @pytest.mark.parametrize("anomalies", [False, True])
 def test_values_at_a_bound_are_pointed_out(anomalies):
-    plain = truths.noise(0)
+    plain = records.red(0)
     rain = plain.clip(min=0)
     for data, share in ((rain, 0.5), (plain, 0), (plain.round(1), 0)):
         fit = NLPCA(hidden=1, n_surrogates=0).fit(nlpca.anomalies(data) if anomalies else data)

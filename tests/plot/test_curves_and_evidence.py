@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from benchmarks.null_records import red
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.models.nlpca import NLPCA
@@ -144,3 +145,20 @@ def test_sweep():
     assert_fits(figure)
     own = plot.sweep(runs, metric="FEV", baseline={"failed": 0.4}).axes[0]
     np.testing.assert_array_equal(line(own, "PCA").get_xdata(), [np.nan, np.nan, 0.4])
+
+
+def test_the_figure_opens_on_the_pcs_that_hold_the_bend_and_names_years():
+    fit = NLPCA(hidden=1, n_surrogates=0).fit(red(0, 240))
+    pcs, bent = fit.eof.scores(), 0 * fit.curve()
+    bent[:, 0], bent[:, 4] = bent["score"], 0.1 * bent["score"] ** 2
+    first = plot.curve(pcs, bent, years=[1955]).axes[0]
+    assert (first.get_xlabel()[:4], first.get_ylabel()[:4]) == ("PC 1", "PC 5")
+    assert "1955" in [text.get_text() for text in first.texts]
+    (dot,) = (each.get_xydata() for each in first.lines if len(each.get_xdata()) == 1)
+    own = pcs.sel(time="1955", mode=[1, 5]).values
+    np.testing.assert_allclose(dot[0], own[np.hypot(*own.T).argmax()])
+
+    plot.curve(pcs, bent.roll(pc=1), ax=first)  # it bends in other PCs, but the axes keep theirs
+    assert first.get_ylabel()[:4] == "PC 5" and not first.lines[-1].get_ydata().any()
+    with pytest.raises(InputError, match="no sample of the year 1900"):
+        plot.curve(pcs, bent, years=[1900])

@@ -34,6 +34,18 @@ def pairwise_nmsd(networks: Networks, series: Tensor) -> Tensor:
     return 2 * distances / (variances[:, None] + variances)
 
 
+def nmsd_from(networks: Networks, series: Tensor, approximation: Tensor) -> Tensor:
+    """(network,) NMSD from one (sample, M) `approximation` to `series`."""
+    distances, squares = series.new_zeros(2, len(networks))
+    sums, start = series.new_zeros(len(networks), series.shape[1]), 0
+    for own in _approximations(networks, series):
+        distances += (own - approximation[start : start + own.shape[1]]).square().sum((1, 2))
+        squares += own.square().sum((1, 2))
+        sums, start = sums + own.sum(1), start + own.shape[1]
+    variances = squares / len(series) - (sums / len(series)).square().sum(1)
+    return 2 * distances / len(series) / (variances + approximation.var(0, correction=0).sum())
+
+
 def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) -> Networks:
     """One network that follows the mean of `networks`' approximations, weighted by `shares`.
 

@@ -32,8 +32,12 @@ class Reason(StrEnum):
         Linear: the bend is gone without one year or month, which `influential` names.
     TREND
         Linear: the bend is gone without a quadratic trend, so it follows a trend or a step.
+    UNEVEN_NOISE
+        Linear: the mean may be straight. Noise that is skewed, has heavy tails or grows with PC 1
+        can bend as much.
     NO_AGREEMENT
-        The networks bend in different ways at every width. Linear, unless the mode is circular.
+        The networks bend in different ways at every width. Linear, unless the mode is circular or
+        the tests against noise show a bend.
     NO_GAIN
         Linear: no network on which the candidates agree explains more than PCA.
     NO_CANDIDATES
@@ -41,7 +45,7 @@ class Reason(StrEnum):
     LINEAR_WIDTH
         Linear: no width in `hidden` is larger than the bottleneck.
     LIKELIHOOD
-        Curved: the simplest settings whose held-out likelihood is near the best.
+        Curved: a mean of the robust settings, weighted by their held-out likelihood.
     GIVEN_WIDTH
         Curved: only one width and penalty were given.
     LARGEST_ROBUST_WIDTH
@@ -62,6 +66,7 @@ class Reason(StrEnum):
     NOISE = "noise"
     ONE_EPISODE = "one_episode"
     TREND = "trend"
+    UNEVEN_NOISE = "uneven_noise"
     NO_AGREEMENT = "no_agreement"
     NO_GAIN = "no_gain"
     NO_CANDIDATES = "no_candidates"
@@ -140,12 +145,28 @@ def assess(
     )
 
 
+def pooled(setting: Setting, nmsd: Tensor) -> Setting:
+    """`setting` with the agreement of all settings' candidates, given their NMSD from the curve.
+
+    Half of them must agree, not two thirds, since some settings are too stiff to follow the curve.
+    """
+    largest = float(nmsd.median())
+    return replace(
+        setting,
+        n_candidates=len(nmsd),
+        largest_nmsd=largest if len(nmsd) > 1 else np.nan,
+        agreement=float((nmsd <= NMSD_LIMIT).double().mean()),
+        robust=largest <= NMSD_LIMIT and len(nmsd) >= LEAST_CANDIDATES,
+    )
+
+
 def choose(
     settings: list[Setting],
     rule: Rule,
     *,
     linear_fev: float | None,
     searched: bool,
+    bend_shown: bool = False,
     block_scores: np.ndarray | None = None,
     rng: np.random.Generator | None = None,
 ) -> Choice:
@@ -153,6 +174,8 @@ def choose(
 
     `linear_fev` is None where PCA is no substitute, as for an angle. Among several settings, the
     consensus rule needs `rng` and `block_scores`, the (setting, block) held-out log-likelihoods.
+    Once the tests against noise have set `bend_shown`, that rule gives a curve even if the networks
+    disagree on its course. Their agreement changes with the seed, and so must not decide.
     """
 
     def taking(weights: dict[int, float], reason: Reason) -> Choice:
@@ -166,16 +189,20 @@ def choose(
     )
     if not (usable := [n for n in simplest_first if settings[n].n_candidates]):
         return taking({}, Reason.NO_CANDIDATES)
+    least_fev = -np.inf if linear_fev is None else linear_fev + NEGLIGIBLE_GAIN
+    gaining = [n for n in usable if settings[n].fev > least_fev]
     if rule != "hsieh":
         robust = [n for n in usable if settings[n].robust]
+        must_bend = linear_fev is None or (bend_shown and rule == "consensus")
+        if must_bend and searched and gaining and set(gaining).isdisjoint(robust):
+            # A mean of curves that run in different ways would be no curve, so one setting serves.
+            nearest = max(gaining, key=lambda n: settings[n].agreement * settings[n].n_candidates)
+            return taking({nearest: 1.0}, Reason.NO_AGREEMENT)
         if searched and not robust:
-            nearest = max(usable, key=lambda n: settings[n].agreement)
-            return taking({nearest: 1.0} if linear_fev is None else {}, Reason.NO_AGREEMENT)
+            return taking({}, Reason.NO_AGREEMENT)
         usable = robust or usable
-    if linear_fev is not None:
-        usable = [n for n in usable if settings[n].fev > linear_fev + NEGLIGIBLE_GAIN]
-        if not usable:
-            return taking({}, Reason.NO_GAIN)
+    if not (usable := [n for n in usable if n in gaining]):
+        return taking({}, Reason.NO_GAIN)
 
     if rule == "hsieh":
         return taking({min(usable, key=lambda n: settings[n].cost): 1.0}, Reason.LEAST_H)

@@ -85,14 +85,16 @@ class NLPCAWorkflow(ReducerWorkflow):
         modes = metrics["models"][MAIN_MODEL]
         return {
             **{name: sum(mode[name] for mode in modes.values()) for name in ("fev", "pca_fev")},
-            **{name: modes["mode_1"][name] for name in ("width", "robust", "p_value")},
+            **{name: modes["mode_1"][name] for name in ("width", "p_value")},
+            "robust": None if modes["mode_1"]["linear"] else modes["mode_1"]["robust"],
             "held_out_fev": metrics.get("held_out", {}).get("nlpca"),
         }
 
     def log_curves(self, writer: SummaryWriter) -> None:
         for name, model in self.run.models.items():
             rows = summary_rows(model).items()
-            for (mode, row), sentence in zip(rows, verdicts(model.summary()), strict=True):
+            sentences = verdicts(model.summary(), model.significance())
+            for (mode, row), sentence in zip(rows, sentences, strict=True):
                 tag, widths = f"{name} mode {mode}", model.widths().sel(mode=mode, drop=True)
                 for curve in _CURVES_BY_WIDTH:
                     board.log_curves(writer, f"{tag} by width/{curve}", widths[curve], "width")
@@ -101,7 +103,7 @@ class NLPCAWorkflow(ReducerWorkflow):
                     writer.add_scalar(f"{tag}/p_value", row["p_value"])
 
     def answer(self) -> Iterator[Part]:
-        yield from verdicts(self.run.model.summary())
+        yield from nlpca_text.answer(self.run)
         yield from super().answer()
 
     def cautions(self) -> Iterator[str]:

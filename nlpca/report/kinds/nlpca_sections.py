@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nlpca import plot
-from nlpca.models.nlpca_findings import mode_name, verdicts
+from nlpca.models.nlpca_findings import influential_years, mode_name, verdicts
 from nlpca.report import sequences
 from nlpca.report.document import Figure, Part, Section, Table
 from nlpca.report.kinds import nlpca_text
@@ -46,7 +46,7 @@ def variants(results: Results) -> Iterator[Section]:
     for name, options in results.run.config.variants.items():
         parts: list[Part] = [
             f"The same data, fitted with {options_as_text(options) or 'the same options'}.",
-            *verdicts(results[f"{name}_summary"]),
+            *verdicts(results[f"{name}_summary"], results[f"{name}_significance"]),
         ]
         for mode in results[f"{name}_summary"]["mode"].values.tolist():
             if not _is_linear(results, name, mode):
@@ -94,10 +94,15 @@ def _in_pc_space(results: Results, name: str, mode: int) -> Figure:
         curve = results.get("bootstrap", curve)
     caption = f"Mode {mode} is a {'straight line' if is_linear else 'curve'} through the data."
     if mode > 1:
-        caption = f"Mode {mode}, a curve through what the earlier modes leave, over the same PCs."
-    flat = {"planes": 1} if is_linear else {}  # a line shows nothing more from other sides
+        caption = f"Mode {mode}, a curve through what the earlier modes leave, over the data's PCs."
+    years = list(influential_years(results[f"{name}_significance"].sel(mode=mode)))
+    if years:
+        caption += " The years that its bend rests on most are named at their farthest sample."
+    planes = 1 if is_linear else 3  # a line shows nothing more from other sides
     file = f"{_prefix(name)}curve_{mode}"
-    return Figure(file, caption, plot.curve, pcs, curve, label=f"Mode {mode}", **flat)
+    return Figure(
+        file, caption, plot.curve, pcs, curve, label=f"Mode {mode}", planes=planes, years=years
+    )
 
 
 def _patterns(results: Results) -> Iterator[Part]:
@@ -175,8 +180,9 @@ def _widths(results: Results, name: str, mode: int) -> Iterator[Figure]:
         )
         if widths["log_likelihood"].notnull().any():
             caption += (
-                " The log-likelihood of held-out samples charges for length. The simplest robust "
-                "settings that come close to its best get the most weight in the final curve."
+                " The log-likelihood of held-out samples charges for length. A robust setting's "
+                "weight is how often it wins when those scores are perturbed widely, so a poor but "
+                "erratic setting gets some too. The spread keeps the seed from swaying the curve."
             )
         yield Figure(
             f"{_prefix(name)}widths_{mode}", caption, plot.widths, widths, summary, mode=mode

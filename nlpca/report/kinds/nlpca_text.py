@@ -9,13 +9,13 @@ import pandas as pd
 from nlpca.core.autoencoder.selection import LEAST_CANDIDATES, NEGLIGIBLE_GAIN, NMSD_LIMIT, Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.models.nlpca import NLPCA
-from nlpca.models.nlpca_findings import bound_warning, mode_name
+from nlpca.models.nlpca_findings import bound_warning, mode_name, p_text, verdicts
 from nlpca.report import cautions as common
 from nlpca.report.document import Part, Table
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.index import index_title
 from nlpca.runs.run import Metrics, Run
-from nlpca.runs.wording import as_text, counted, fit_title, listing
+from nlpca.runs.wording import as_text, fit_title, listing
 from nlpca.validation.uncertainty import HELD_OUT_CAUTION
 
 QUESTION = (
@@ -33,8 +33,9 @@ NETWORK_TERMS = (
 )
 _RULES = {
     "consensus": (
-        "The curve is the mean of the networks that agree, at the simplest settings whose "
-        "likelihood on held-out samples is about as high as any."
+        "The curve is a weighted mean of the networks that agree. A setting's weight is how often "
+        "it is the simplest near the best in held-out likelihood, when the likelihoods are "
+        "perturbed by three standard errors."
     ),
     "monahan": (
         "As in Monahan (2001), the curve is the best candidate at the largest width at which all "
@@ -46,12 +47,39 @@ _RULES = {
     ),
 }
 _BEND = "measured by fitting arches and other simple shapes among the PCs, without a network"
+_MEAN_BEND = (
+    "for a bend of the mean itself, which noise that is not Gaussian would lack (by a jackknife "
+    "over runs of time)"
+)
+_BEST_SUPPORTED = (
+    "The networks agreed at no setting, so the curve is the mean of the largest group that did."
+)
 _SAME_SHARE = 5e-4
 
 
 def summary_rows(model: NLPCA) -> dict[Any, Any]:
     """Each row of the model's summary, by the number of its mode."""
     return model.summary().to_dataframe().to_dict("index")
+
+
+def answer(run: Run) -> Iterator[str]:
+    """The model's verdicts. What the refits found comes first if most of them found no curve."""
+    first, *others = verdicts(run.model.summary(), run.model.significance())
+    if (held_out := run.metrics.get("held_out")) is not None:
+        n_folds = run.analyses["held_out"].sizes["fold"]
+        n_curved = n_folds - _refits_without_a_curve(run)
+        refits = (
+            f"{n_curved or 'None'} of {n_folds} refits that each leave out one part of the record "
+            "found a curve"
+        )
+        if not _is_curved(run):
+            first += f" {refits}."
+        elif n_curved < n_folds / 2:
+            first = f"The curve is fragile. {refits}. On the whole record: {first}"
+        else:
+            gain = 100 * (held_out["nlpca"] - held_out["pca"])
+            first += f" {refits}, and on the parts left out they gain {gain:z.1f} points over PCA."
+    yield from (first, *others)
 
 
 def cautions(run: Run) -> Iterator[str]:
@@ -69,18 +97,14 @@ def cautions(run: Run) -> Iterator[str]:
                 "leaves behind is not Gaussian even if the noise is."
             )
     yield from bound_warning(rows[1])
-    if rows[1]["reason"] == Reason.NOISE and common.years_of(model.samples_) < common.FEW_YEARS:
+    is_chance = rows[1]["reason"] in (Reason.NOISE, Reason.UNEVEN_NOISE)
+    if is_chance and common.years_of(model.samples_) < common.FEW_YEARS:
         yield f"In a record of under {common.FEW_YEARS} years, a weak curve can go unnoticed."
     held_out = run.metrics.get("held_out")
     if held_out and _is_curved(run) and held_out["nlpca"] < held_out["pca"] - _SAME_SHARE:
         yield (
             f"On samples left out of the fit, NLPCA explains less than PCA does "
             f"({held_out['nlpca']:.1%} against {held_out['pca']:.1%}), so it may be overfitted."
-        )
-    if held_out and _is_curved(run) and (count := _refits_without_a_curve(run)):
-        yield (
-            f"The curve needs most of the record: of {run.analyses['held_out'].sizes['fold']} "
-            f"refits that each leave out one part of it, {count} found no curve."
         )
     if model.circular and "share_2" in (eof := run.metrics["eof"]):
         yield (
@@ -109,17 +133,17 @@ def noise_test(run: Run) -> Iterator[str]:
             "p_whole_record": "for the whole record",
             "p_without_influential": f"without {row['influential']}, which the bend rests on most",
             "p_detrended": "without a quadratic trend",
+            "p_mean_bend": _MEAN_BEND,
         }
         found = [
-            f"{p:.2g} {how}" for key, how in tests.items() if np.isfinite(p := own[key].item())
+            f"{p_text(p)} {how}" for key, how in tests.items() if np.isfinite(p := own[key].item())
         ]
         if len(found) > 1:
             count = int(own["surrogate_statistics"].count())
-            least = f" With {count:,} surrogates, p cannot be lower."
-            yield (
-                f"{mode_name(number, row)} has p = {'; '.join(found)}. The largest counts."
-                + least * bool(np.isclose(row["p_value"], 1 / (1 + count)))
-            )
+            sentence = f"{mode_name(number, row)} has {'; '.join(found)}. The largest counts."
+            if np.isclose(row["p_value"], 1 / (1 + count)):
+                sentence += f" With {count:,} surrogates, p cannot be lower."
+            yield sentence
 
 
 def gains(run: Run) -> Iterator[Part]:
@@ -176,14 +200,11 @@ def agreement(run: Run) -> Iterator[str]:
     )
     for number, row in summary_rows(run.model).items():
         if not row["linear"]:
-            penalty = f" and a penalty of {row['penalty']:g}" * bool(row["penalty"])
             how = "comes from the setting"
-            if run.model.selection == "consensus":
+            if run.model.selection == "consensus" and row["reason"] != Reason.NO_AGREEMENT:
                 how = _worded(run, "setting", "is a weighted mean of settings, led by")
-            yield (
-                f"{mode_name(number, row)} {how} L = {row['width']}{penalty}, which gave "
-                f"{counted(row['n_candidates'], 'candidate')}."
-            )
+            setting = f"L = {row['width']} with a penalty of {row['penalty']:g}"
+            yield f"{mode_name(number, row)} {how} {setting}."
 
 
 def methods(run: Run) -> Iterator[str]:
@@ -207,7 +228,10 @@ def methods(run: Run) -> Iterator[str]:
             + f" and a weight penalty of {_one_of(penalties)}" * bool(penalties.any())
             + f", and stopped each early on held-out {unseen}."
         )
-        yield _worded(run, model.selection, _RULES[model.selection])
+        rule = _RULES[model.selection]
+        if rows[1]["reason"] == Reason.NO_AGREEMENT and not rows[1]["linear"]:
+            rule = _BEST_SUPPORTED if model.selection == "consensus" else rule
+        yield _worded(run, model.selection, rule)
     test = model.significance().sel(mode=1)
     if count := int(test["surrogate_statistics"].count()):
         yield (
@@ -220,6 +244,11 @@ def methods(run: Run) -> Iterator[str]:
         }
         if done := [how for key, how in again.items() if np.isfinite(test[key].item())]:
             yield f"The test was repeated {listing(done)}, and we report the largest p."
+        if np.isfinite(test["p_mean_bend"].item()):
+            yield (
+                "The bend of the mean also had to pass a block jackknife test, which allows for "
+                "noise that is not Gaussian."
+            )
         if model.selection != "monahan" and not model.circular:
             yield f"A mode with p > {SIGNIFICANCE_LEVEL} was taken to be linear."
     if "bootstrap" in run.analyses and not rows[1]["linear"]:
@@ -252,7 +281,7 @@ def modes_table(run: Run) -> Table:
     caption = (
         "The share of the variance that each mode explains (fev in metrics.json), and that of a "
         "straight line or plane in its place. NMSD is the largest among the candidates that must "
-        "agree."
+        "agree for the fit to be robust."
     )
     return Table(caption, rows, ".1%")
 

@@ -15,7 +15,7 @@ from nlpca.core.autoencoder.cycles import cycle_plane
 from nlpca.core.autoencoder.ensemble import Cohort, Networks
 from nlpca.core.autoencoder.likelihood import block_log_likelihoods
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.selection import Reason, Setting, assess, choose, votes
+from nlpca.core.autoencoder.selection import Reason, Setting, assess, choose, pooled, votes
 from nlpca.core.autoencoder.stopping import fold_counts
 from nlpca.training.monitor import Monitor
 from nlpca.training.search import Grid, chosen_manifold, search
@@ -40,6 +40,14 @@ def test_nmsd_follows_its_definition_in_chunks(monkeypatch):
         for a in curves.numpy()
     ]
     np.testing.assert_allclose(agreement.pairwise_nmsd(members, series), expected, atol=1e-9)
+
+
+def test_nmsd_from_one_curve_is_a_row_of_the_pairwise_table(monkeypatch):
+    monkeypatch.setattr(agreement, "_CHUNK", 100)
+    rng = np.random.default_rng(0)
+    members, series = random_members(rng, 4), torch.tensor(rng.normal(size=(50, 3)))
+    found = agreement.nmsd_from(members, series, members.decode(members.encode(series))[2])
+    np.testing.assert_allclose(found, agreement.pairwise_nmsd(members, series)[2], atol=1e-9)
 
 
 def test_inconsistency_skips_neighbours_in_time():
@@ -110,6 +118,31 @@ def test_the_width_that_each_rule_takes(rule, width):
 def test_pca_is_chosen_with_its_reason(settings, linear_fev, reason):
     choice = choose(settings, "consensus", linear_fev=linear_fev, searched=True)
     assert choice.setting is None and choice.reason is reason
+
+
+@pytest.mark.parametrize("linear_fev", [0.6, 0.66])
+def test_once_a_bend_is_shown_the_consensus_takes_the_best_supported_curve(linear_fev):
+    """The one robust setting, if there is one, gains nothing."""
+    settings = [
+        Setting(2, 0.0, 5, fev=0.65, agreement=1.0, robust=linear_fev > 0.65),
+        Setting(3, 0.0, 1, fev=0.70, agreement=1.0),
+        Setting(4, 0.0, 20, fev=0.70, agreement=0.4),
+    ]
+    options = {"linear_fev": linear_fev, "searched": True}
+    choice = choose(settings, "consensus", bend_shown=True, **options)
+    assert choice.setting.width == 4 and choice.reason is Reason.NO_AGREEMENT
+    assert choose(settings, "consensus", **options).setting is None
+    assert choose(settings, "monahan", bend_shown=True, **options).setting is None
+
+
+@pytest.mark.parametrize(
+    ("nmsd", "agreement", "robust"),
+    [([0.01, 0.05, 0.2, 0.3], 0.5, True), ([0.01, 0.06, 0.2], 1 / 3, False), ([0, 0], 1, False)],
+)
+def test_a_pooled_curve_is_robust_if_half_of_three_or_more_are_near(nmsd, agreement, robust):
+    found = pooled(SETTINGS[0], torch.tensor(nmsd, dtype=torch.float64))
+    assert (found.n_candidates, found.robust) == (len(nmsd), robust)
+    assert found.agreement == pytest.approx(agreement)
 
 
 def test_a_given_width_and_an_angle_are_kept_though_not_robust():

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from benchmarks.inputs import red_noise
 from nlpca.core.autoencoder import significance
 from nlpca.core.autoencoder.bends import Shape, shape_gains
-from nlpca.core.autoencoder.significance import SurrogateTest, surrogate_test
+from nlpca.core.autoencoder.significance import SurrogateTest, influence, surrogate_test
 from nlpca.core.autoencoder.surrogates import Surrogates
 from nlpca.core.estimator import Timing
 
@@ -70,6 +70,36 @@ def test_the_arch_and_the_s_are_polynomial_regressions_on_pc_1(seed):
     np.testing.assert_allclose(gains[1], gains[0], atol=1e-8)
 
 
+@given(seed=st.integers(0, 99))
+def test_the_horseshoe_is_the_best_arch_from_any_side(seed):
+    series = np.random.default_rng(seed).exponential(size=(80, 4)) * [3, 2, 1, 1]
+    pca = PCA(2, whiten=True)
+    plane, explained = pca.fit_transform(series) @ [1, 1j], []
+    for angle in np.radians(np.arange(0, 180, 5)):
+        turned = plane * np.exp(1j * angle)
+        left = np.polyfit(turned.real, turned.imag, 2, full=True)[1].item()
+        explained.append(1 - left / np.square(turned.imag).sum())
+    gain = shape_gains(torch.tensor(series[None]), 1)[0, list(Shape).index(Shape.HORSESHOE)]
+    assert gain == pytest.approx(max(explained) * pca.explained_variance_ratio_[1])
+
+
+def test_influence_is_the_share_of_the_gain_lost_without_a_group(monkeypatch):
+    def arch_share(series):
+        pcs = PCA().fit_transform(series)
+        line, arch = (np.polyfit(pcs[:, 0], pcs[:, 1:], n, full=True)[1].sum() for n in (1, 2))
+        return (line - arch) / np.square(pcs).sum()
+
+    series, groups = np.random.default_rng(0).exponential(size=(80, 3)), np.arange(80) // 10
+    expected = [1 - arch_share(series[groups != n]) / arch_share(series) for n in range(8)]
+    found = influence(torch.tensor(series), groups, 1, Shape.ARCH)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+    monkeypatch.setattr(significance, "_MOST_INFLUENCES", 1)
+    farthest = groups[np.square(series - series.mean(0)).sum(1).argmax()]
+    found = influence(torch.tensor(series), groups, 1, Shape.ARCH)
+    assert np.flatnonzero(np.isfinite(found)).tolist() == [farthest]
+
+
 def test_masked_samples_count_as_if_absent():
     series = torch.tensor(np.random.default_rng(0).exponential(size=(1, 50, 4)))
     present = torch.arange(50) % 3 > 0
@@ -90,7 +120,7 @@ def test_each_shape_is_seen_by_its_own_statistic(shape, curve):
     rng = np.random.default_rng(0)
     series = np.c_[*curve(rng.uniform(-1, 1, 300)), np.zeros(300)] + 0.1 * rng.normal(size=(300, 3))
     test = surrogate_test(torch.tensor(series), Timing.consecutive(300), 1, 199, rng)
-    assert (test.shape, test.p_value) == (shape, 0.005)
+    assert (test.shape(), test.p_value) == (shape, 0.005)
 
 
 @pytest.mark.parametrize(("gain", "p_value"), [(19.5, 0.05), (19, 0.1), (0.5, 1)])
