@@ -7,7 +7,11 @@ run: null          # a run's or a sweep's folder; by default the latest
 format: png        # of the files in figures/; or pdf
 animations: false  # add GIFs of the maps along the curve, and of the trajectory
 scheduler: null    # a dask scheduler's address, as for training
-imports: []        # modules that define the run's model, if it is your own
+imports: []        # modules that define the run's own model or network; no other is imported
+
+moved:             # where the fitted files are now. They must hold the same data.
+  data: null       # the main field's; for a further one, add +moved.NAME=FILE
+  cell_area: null
 
 # Raw files. They are prepared as the fitted data was, with what the run learned from it.
 # Here and under regression, variable, level, stamps, period and valid_range are as in data/file.yaml.

@@ -10,6 +10,7 @@ title: null       # of the report
 overwrite: false  # replace a finished run in hydra.run.dir
 scheduler: null   # a dask scheduler's address, whose workers then read fields that stay on disk
 imports: []       # modules that define your own models, for model=own
+repeat: null      # a run's folder, whose options then replace these defaults
 
 # Further fields to fit with the main one, by name: options that replace those of `data`, as in
 # +fields.ssh.path=ssh.nc +fields.ssh.lat=[-10,10]

@@ -20,6 +20,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from nlpca import __version__
 from nlpca.errors import ConvergenceError, InputError, NotEnoughMemoryError
 from nlpca.runs.comparison_config import CompareConfig
 from nlpca.runs.config import EvaluateConfig, TrainConfig, explain, literal, typed
@@ -68,7 +69,8 @@ def _launch(jobs: "Jobs", folder: Path, settings: list[str]) -> None:
     """Run a comparison's jobs as a sweep, with the user's launcher and its `settings`."""
 
     def job(options: DictConfig) -> None:
-        jobs.run(options.record, threads=_thread_share(HydraConfig.get().launcher))
+        _limit_threads(HydraConfig.get().launcher)
+        jobs.run(options.record)
 
     logs = QuotedString(literal(str(folder / "jobs")), Quote.single).with_quotes()
     settings = [setting for setting in settings if not setting.startswith("hydra.mode=")]
@@ -81,6 +83,9 @@ def _launch(jobs: "Jobs", folder: Path, settings: list[str]) -> None:
 
 
 def _main(name: str, job: Callable[[DictConfig], None]) -> None:
+    if "--version" in sys.argv:  # or Hydra would print its own
+        print(f"nlpca {__version__}")
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach `_one_message`
     # Or NumPy's idle threads spin for a while after each product, on the cores that torch needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
@@ -117,8 +122,7 @@ def _train_job(options: DictConfig) -> None:
         return
     # A sweep goes on after an exception, but not after an exit.
     try:
-        resume, threads = f"hydra.sweep.dir={folder.parent}", _thread_share(runtime.launcher)
-        _train(options, folder, resume, label=label, threads=threads, progress=False)
+        _train(options, folder, f"hydra.sweep.dir={folder.parent}", label=label, progress=False)
     except Exception as error:
         note_failure(folder, f"{label}: {error}")
         raise
@@ -129,8 +133,11 @@ def _train(options: DictConfig, folder: Path, resume: str, **how: Any) -> None:
     _show_notices()
     try:
         config = typed(options, TrainConfig)
-        from nlpca.commands.train import train
+        from nlpca.commands.train import repeated, train
 
+        if config.repeat:
+            config = repeated(find(config.repeat), HydraConfig.get().overrides.task)
+        _limit_threads(HydraConfig.get().launcher)  # now that the libraries are loaded
         with on_cluster(config.scheduler):
             train(config, folder, **how)
     except (KeyboardInterrupt, SystemExit) as stop:
@@ -151,9 +158,14 @@ def _evaluate_job(options: DictConfig) -> None:
             evaluate(config, folder)
 
 
-def _thread_share(launcher: DictConfig) -> int | None:
-    """The threads for one of submitit's jobs. joblib sets its workers' limits itself."""
-    return (launcher.cpus_per_task or 1) if "cpus_per_task" in launcher else None
+def _limit_threads(launcher: DictConfig) -> None:
+    """Keep one of submitit's jobs to its cores. joblib sets its workers' limits itself."""
+    if "cpus_per_task" in launcher:
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        torch.set_num_threads(threads := launcher.cpus_per_task or 1)
+        threadpool_limits(threads)
 
 
 def _show_notices() -> None:

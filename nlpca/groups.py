@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ Groups = dict[str, xr.Dataset]
 
 # Stands for a function, with its name as a reminder. The name is never imported.
 CODE = "user_code"
+# What JSON lacks is stored as {tag: [arguments]}. These make it again.
+_MAKERS: dict[str, Any] = {
+    "tuple": lambda *x: x,
+    "range": range,
+    "slice": slice,
+    "date": np.datetime64,
+}
 
 
 def nest(name: str, groups: Groups) -> Groups:
@@ -29,7 +37,7 @@ def unnest(name: str, groups: Groups) -> Groups:
 
 def to_json(estimator: object) -> str:
     """An estimator's class and options as text."""
-    return json.dumps(_describe(estimator), default=str)
+    return json.dumps(describe(estimator), default=str)
 
 
 def from_json(text: str) -> Any:
@@ -37,29 +45,41 @@ def from_json(text: str) -> Any:
     return build(json.loads(text))
 
 
-def _describe(value: Any) -> Any:
-    if isinstance(value, xr.DataArray):  # a forecaster's target, which it stores as a group
-        return None
-    if isinstance(value, slice):
-        value = (value.start, value.stop)
-    if isinstance(value, list | tuple):
-        return [_describe(item) for item in value]
+def describe(value: Any) -> Any:
+    """An estimator or an option in JSON's types, from which `build` makes an equal one."""
+    if isinstance(value, xr.DataArray) and value.size > 2 and value.coords:
+        return None  # data, such as a forecaster's target, which its model stores as a group
+    if isinstance(value, xr.DataArray | np.ndarray):
+        array = np.asarray(value)
+        value = list(array) if array.ndim else array[()]
+    if isinstance(value, list):
+        return [describe(item) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": describe(list(value))}
+    if isinstance(value, slice | range):
+        return {type(value).__name__: describe([value.start, value.stop, value.step])}
+    if isinstance(value, date | np.datetime64):
+        return {"date": [str(np.datetime64(value))]}
     if isinstance(value, Mapping):
-        return {"by_name": {key: _describe(item) for key, item in value.items()}}
+        return {"by_name": {key: describe(item) for key, item in value.items()}}
     if callable(value):
         function = getattr(value, "func", value)  # of a partial
         return {CODE: f"{function.__module__}.{getattr(function, '__name__', 'network')}"}
     if not hasattr(value, "get_params"):
         return np.asarray(value).tolist()
     name = name_of(type(value))
-    options = {key: _describe(item) for key, item in value.get_params(deep=False).items()}
+    options = {key: describe(item) for key, item in value.get_params(deep=False).items()}
     return {"class": name, "options": options}
 
 
 def build(value: Any, network: Callable[..., Any] | None = None) -> Any:
     """`from_json` of the parsed text, with `network` in place of the user's function."""
+    if isinstance(value, list):
+        return [build(item, network) for item in value]
     if not isinstance(value, dict):
         return value
+    for tag in value.keys() & _MAKERS.keys():
+        return _MAKERS[tag](*build(value[tag], network))
     if CODE in value:
         if network is None:
             raise InputError(
@@ -68,6 +88,6 @@ def build(value: Any, network: Callable[..., Any] | None = None) -> Any:
             )
         return network
     if "by_name" in value:
-        return {key: build(item) for key, item in value["by_name"].items()}
+        return {key: build(item, network) for key, item in value["by_name"].items()}
     options = {name: build(item, network) for name, item in value["options"].items()}
     return class_named(value["class"])(**options)

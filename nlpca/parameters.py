@@ -96,11 +96,8 @@ class Parameters(ABC):
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise InputError(f"This {type(self).__name__} is not fitted yet. Call fit(data) first.")
-
-    def _set_keeping_fit(self, name: str, value: Any) -> None:
-        """Set an option to what the fit already reflects."""
-        vars(self)[name] = value
+            cure = "Call fit(data) first, and again after you change an option."
+            raise InputError(f"This {type(self).__name__} is not fitted yet. {cure}")
 
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:

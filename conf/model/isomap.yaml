@@ -1,6 +1,6 @@
 name: isomap
-n_modes: 10  # coordinates for each sample
-n_neighbors: 30  # k; a list is searched
+n_modes: 2  # coordinates for each sample
+n_neighbors: 12  # k; a list is searched
 min_separation: auto  # the least time steps between linked samples; 0 links any two
 n_surrogates: 199  # for the test against noise; 0 turns it off
 n_landmarks: null  # measure paths from this many samples only, to save memory

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
-import torch
 import xarray as xr
 from omegaconf import OmegaConf
-from threadpoolctl import threadpool_limits
 
 from nlpca.errors import InputError
 from nlpca.files import write_netcdf, write_text
@@ -22,6 +20,7 @@ from nlpca.reading.field_files import open_field
 from nlpca.runs import folders
 from nlpca.runs.comparison_config import RECORD_OPTIONS, CompareConfig, listed_records
 from nlpca.runs.config import build, literal
+from nlpca.runs.fingerprint import digest, fingerprint
 from nlpca.runs.inputs import named_as_typed
 from nlpca.validation.comparison import Comparison, gathered
 
@@ -64,14 +63,12 @@ class Jobs:
         except InputError as error:
             raise InputError(f"The reference, the first record, is unusable. {error}") from error
 
-    def run(self, number: int, *, threads: int | None = None) -> None:
+    def run(self, number: int) -> None:
         """Write one record's row or, whatever goes wrong with it, the cause."""
-        if threads:
-            torch.set_num_threads(threads)
-            threadpool_limits(threads)
         name = self.config.records[number]["name"]
         try:
-            row = self.comparison.measure(self._open(number), load(self.rows / _REFERENCE))
+            row = self.comparison.measure(raw := self._open(number), load(self.rows / _REFERENCE))
+            row.attrs["checksum"] = digest(fingerprint(raw))
         except Exception as error:
             cause = f"{error}" if isinstance(error, InputError) else f"{error!r}"
             write_text(self.rows / f"{number}.txt", cause)
@@ -128,10 +125,11 @@ def compare_files(
         names = [record["name"] for record in jobs.config.records]
         if names[0] in failures:
             raise InputError(f"The reference, {names[0]}, has no result. {failures[names[0]]}")
-        result, settings = gathered(rows), OmegaConf.to_yaml(literal(asdict(jobs.config)))
+        checksums = {name: row.attrs["checksum"] for name, row in rows.items()}
+        settings = OmegaConf.to_yaml(literal(asdict(jobs.config) | {"checksums": checksums}))
         folders.clear_evaluation(folder)
         write_text(folder / folders.CONFIG, settings)
-        write_netcdf(folder / folders.RESULTS, result)
+        write_netcdf(folder / folders.RESULTS, result := gathered(rows))
         notes = {name: row.attrs["note"] for name, row in rows.items()} | failures
         write_report(result, {name: notes[name] for name in names}, jobs.config, settings, folder)
     return result

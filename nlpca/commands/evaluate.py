@@ -13,7 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import __version__
 from nlpca.errors import InputError
-from nlpca.files import replacing, write_netcdf
+from nlpca.files import replacing, write_netcdf, write_text
 from nlpca.grids.regridding import regridding_notices
 from nlpca.options import check_choice, check_count, check_share
 from nlpca.plot.map_style import MapStyle
@@ -52,6 +52,7 @@ def evaluate(config: EvaluateConfig, folder: Path) -> None:
             page = _evaluate_run(config, folder)
         else:
             page = sweep_page(folder)
+            folders.clear_figures(folder)
             draw_figures(page, folder, config.format)
         page.write(folder / folders.REPORT)
     print(f"{page.summary()}\nThe report is {folder / folders.REPORT}")
@@ -66,6 +67,8 @@ def compute_results(run: Run, config: EvaluateConfig) -> Results:
         for model in run.fitted_models:
             model.check_range = config.check_range
     results = Results(run, config)
+    if any(config.moved.values()):
+        _ = results.all_raw  # which checks it, even if this kind of model does not read it
     with regridding_notices() as notices:
         workflow_of(run.metrics["kind"])(run).add_results(results)
     for notice in notices:
@@ -89,16 +92,20 @@ def report_page(results: Results) -> Page:
     further = {"new observations": results.config.data, "forecast": results.config.forecast}
     page.facts = {name: x.path for name, x in further.items() if x.path} | data_text.facts(run)
     settings = {**asdict(run.config), "paper": run.config.paper.citation or None}
-    page.settings = OmegaConf.to_yaml(literal(settings))
+    page.settings = OmegaConf.to_yaml(literal(settings | {"evaluate": asdict(results.config)}))
+    page.origin = data_text.origin(run.metrics)
     for figure in page.figures:
         figure.styled(results.config.maps)
     return page
 
 
 def _evaluate_run(config: EvaluateConfig, folder: Path) -> Page:
-    run = Run.read(folder)
+    run = Run.read(folder, config.imports, config.moved)
     results = compute_results(run, config)
-    write_netcdf(folder / folders.RESULTS, results.as_tree())
+    write_netcdf(folder / folders.RESULTS, results.as_tree(earlier=folder / folders.RESULTS))
+    write_text(folder / folders.EVALUATION, OmegaConf.to_yaml(literal(asdict(config))))
+    if not results.lacks_source:  # or some could not be drawn again
+        folders.clear_figures(folder)
     page = report_page(results)
     images = draw_figures(page, folder, config.format)
     if config.animations:

@@ -2,14 +2,14 @@
 
 import re
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from omegaconf import OmegaConf
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import __version__
@@ -19,25 +19,18 @@ from nlpca.options import check_choice, check_count
 from nlpca.report.kinds import Workflow, workflow_of
 from nlpca.report.kinds.base import Training
 from nlpca.runs import board, folders, further_fields, inputs
-from nlpca.runs.config import TrainConfig
-from nlpca.runs.fingerprint import fingerprints
+from nlpca.runs.config import TrainConfig, literal, typed
+from nlpca.runs.fingerprint import digest, fingerprints
 from nlpca.runs.index import checked_box, index_series
 from nlpca.runs.notes import Notes
-from nlpca.runs.run import Run
-from nlpca.runs.user_network import imported
+from nlpca.runs.run import Run, read_config
+from nlpca.runs.user_network import imported, trusted_network
 from nlpca.training.monitor import Monitor
 
 _LIBRARIES = ("torch", "lightning", "numba", "numpy", "xarray", "scikit-learn")
 
 
-def train(
-    config: TrainConfig,
-    folder: Path,
-    *,
-    label: str = "",
-    threads: int | None = None,
-    progress: bool = True,
-) -> Run:
+def train(config: TrainConfig, folder: Path, *, label: str = "", progress: bool = True) -> Run:
     """Train into `folder`. An unfinished run there goes on from its checkpoints."""
     _check_options(config)
     for module in config.imports:
@@ -46,9 +39,6 @@ def train(
     run = Run(config, _unfitted_models(config, kind))
     workflow = kind(run)
     run.config = further_fields.located(config)
-    if threads:
-        torch.set_num_threads(threads)
-        threadpool_limits(threads)
     with folders.locked(folder):
         taken = folders.files_to_replace(folder, folders.RUN_FILES, config.overwrite)
         logs = (folder / folders.TENSORBOARD).glob("events.out.*")
@@ -62,6 +52,17 @@ def train(
     return run
 
 
+def repeated(folder: Path, overrides: list[str]) -> TrainConfig:
+    """The options of the run in `folder`, which may be a stranger's, under the user's own."""
+    stored = replace(read_config(folder), imports=[], scheduler=None, overwrite=False)
+    given = OmegaConf.from_dotlist([override.lstrip("+") for override in overrides])
+    merged: Any = OmegaConf.merge(literal(asdict(stored)), given)
+    config = typed(merged, TrainConfig)
+    for options in (config.model, *config.variants.values()):
+        trusted_network(options, config.imports)
+    return config
+
+
 def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
     """Read the data, and fill the workflow's run. Only logs and checkpoints are written."""
     run, notes = workflow.run, Notes()
@@ -69,7 +70,7 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
     run.config = replace(run.config, data=inputs.in_time_steps(run.config.data, raw, notes))
     all_raw = further_fields.beside(raw, further_fields.open_further(run.config), raw.name)
     all_fields, preparation = further_fields.prepared(run.config, all_raw)
-    run.analyses |= fingerprints(all_raw)
+    run.analyses |= (taken := fingerprints(all_raw))
     for name, series in index_series(run.config.data, raw, notes).items():
         run.analyses[name] = series.to_dataset(name=name)
     with SummaryWriter(str(folder / folders.TENSORBOARD)) as writer:
@@ -80,6 +81,7 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
             "label": label,
             "kind": run.config.model["name"],
             **_plain(workflow.metrics(notes)),
+            "checksums": [digest(each) for each in taken.values()],
             "versions": {"nlpca": __version__, **{name: version(name) for name in _LIBRARIES}},
             "notes": notes,
             "threads": torch.get_num_threads(),

@@ -19,6 +19,7 @@ from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.periods import PERIOD, UNKNOWN, period_name, season_months
 
 FORMAT_VERSION = 3
+FIRST_SEALED_FORMAT = 3  # earlier files have no checksum
 
 _REASONS = {
     "linear noise gains as much over PCA": Reason.NOISE,

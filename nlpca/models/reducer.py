@@ -405,7 +405,7 @@ class Reducer(Stored):
         """
         self._require_fit()
         self.preprocessor_.attach(preparation)
-        self._set_keeping_fit("prepare", several.unfitted(preparation))
+        self._keep_fit_with(prepare=several.unfitted(preparation))
         return self
 
     def fit_rows(self, data: FieldData, dim: str = "time") -> Matrix:
@@ -577,6 +577,15 @@ class Reducer(Stored):
 
     def restore(self, groups: Groups) -> None:
         self.preprocessor_ = Preprocessor.from_groups(unnest("preprocessor", groups))
+        # In a file without a checksum, a step whose group is missing would just be skipped.
+        fitted = [own for own in self.preprocessor_.preparations.values() if own]
+        lacking = [self.lags is not None and not self.preprocessor_.lagged]
+        lacking += [any(several.each_field(self.prepare)) and not fitted]
+        cycle = {"mean", "climatology"}
+        lacking += [own.anomalies and not cycle <= own.to_groups().keys() for own in fitted]
+        lacking += [own.standardize and own.scale_ is None for own in fitted]
+        if any(lacking):
+            raise InputError("This model lacks a part that it needs. Copy it again, or refit.")
         self.tables_ = unnest("fit/tables", groups)
         scores = torch.from_numpy(groups["scores"]["scores"].values)
         self.estimator_ = self._restored_estimator(unnest("fit", groups), scores)

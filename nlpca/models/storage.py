@@ -4,8 +4,8 @@ import json
 import os
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ import xarray as xr
 
 import nlpca
 from nlpca.errors import InputError
-from nlpca.files import write_netcdf
-from nlpca.groups import CODE, Groups, build, to_json
-from nlpca.models.migration import FORMAT_VERSION, migrate
-from nlpca.parameters import Parameters
+from nlpca.files import is_sealed, write_netcdf
+from nlpca.groups import CODE, Groups, build, describe
+from nlpca.models.migration import FIRST_SEALED_FORMAT, FORMAT_VERSION, migrate
+from nlpca.parameters import OPTIONS_OF_USE, Parameters
 
 
 class Stored(Parameters):
@@ -24,6 +24,11 @@ class Stored(Parameters):
 
     Defining a subclass is enough for `load` to find it.
     """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name.endswith("_"):
+            self._keep_fit_with()
 
     @abstractmethod
     def to_groups(self) -> Groups:
@@ -76,20 +81,28 @@ class Stored(Parameters):
         ...     nlpca.load(f"{folder}/model.nc").n_modes
         2
         """
-        attrs = {
-            "nlpca_format": FORMAT_VERSION,
-            "nlpca_version": nlpca.__version__,
-            "model": to_json(self),
-        }
-        tree = xr.DataTree.from_dict(self.to_groups())
-        tree.attrs.update(attrs)
-        write_netcdf(path, tree)
+        tree, description = xr.DataTree.from_dict(self.to_groups()), describe(self)
+        description["options"] |= getattr(self, "_fitted_options", {})
+        tree.attrs.update(nlpca_format=FORMAT_VERSION, nlpca_version=nlpca.__version__)
+        tree.attrs["model"] = json.dumps(description, default=str)
+        write_netcdf(path, tree, sealed=True)
+
+    def _keep_fit_with(self, **changed: Any) -> None:
+        """Take the options, with any that are `changed`, as those of the present fit.
+
+        A list or a model among them can change later, unseen. So `save` writes this copy.
+        """
+        vars(self).update(changed, _fitted_options={})
+        with suppress(Exception):  # a model that cannot be saved can still be fitted
+            options = describe(self)["options"]
+            self._fitted_options = {k: x for k, x in options.items() if k not in OPTIONS_OF_USE}
 
 
 def load(path: str | os.PathLike[str], *, network: Callable[..., Any] | None = None) -> Any:
     """Read a model that `save` wrote, in this release or an earlier one.
 
     No code from the file is run, so it is safe to open a stranger's model, as a pickle is not.
+    A file that does not match its checksum is refused.
 
     Parameters
     ----------
@@ -115,19 +128,19 @@ def load(path: str | os.PathLike[str], *, network: Callable[..., Any] | None = N
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     try:
-        with any_dates(), xr.open_datatree(path, engine="netcdf4", decode_timedelta=False) as tree:
-            attrs = tree.attrs
-            if "nlpca_format" not in attrs:
-                raise InputError(f"{path} is not an nlpca model. For data, use nlpca.open_field.")
-            if attrs["nlpca_format"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {attrs['nlpca_format']}, but nlpca {nlpca.__version__} "
-                    f"reads up to format {FORMAT_VERSION}. Upgrade nlpca."
-                )
-            groups = {
-                node.path[1:]: node.to_dataset(inherit=False).load() for node in tree.descendants
-            }
-        description = json.loads(attrs["model"])
+        sealed = is_sealed(path)  # first, since HDF5 can loop for ever on a damaged file
+        with xr.open_dataset(path, engine="netcdf4", decode_cf=False) as root:
+            attrs = root.attrs
+        if "nlpca_format" not in attrs:
+            raise InputError(f"{path} is not an nlpca model. For data, use nlpca.open_field.")
+        if attrs["nlpca_format"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {attrs['nlpca_format']}, but nlpca {nlpca.__version__} "
+                f"reads up to format {FORMAT_VERSION}. Upgrade nlpca."
+            )
+        if attrs["nlpca_format"] >= FIRST_SEALED_FORMAT and not sealed:
+            raise ValueError("The file has lost its checksum.")
+        description, groups = json.loads(attrs["model"]), read_groups(path)
         migrate(description, groups, attrs["nlpca_format"])
         if network is not None and f'"{CODE}":' not in attrs["model"]:
             raise InputError(f"The model in {path} has no network of your own. Omit network=.")
@@ -135,16 +148,16 @@ def load(path: str | os.PathLike[str], *, network: Callable[..., Any] | None = N
         model.restore(groups)
     except InputError:
         raise
-    except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
+    except (OSError, RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{path} is damaged, cut short or not an nlpca model. Copy it again, or refit."
+            f"{path} is damaged, edited, cut short or not an nlpca model. Copy it again, or refit."
         ) from error
     return model
 
 
-@contextmanager
-def any_dates() -> Iterator[None]:
-    """Read a file of our own without xarray's warning that dates such as year 1 stay cftime's."""
-    with warnings.catch_warnings():
+def read_groups(path: Path) -> Groups:
+    """Every group of a file of our own, in memory."""
+    with warnings.catch_warnings():  # that dates such as year 1 stay cftime's
         warnings.filterwarnings("ignore", "Unable to decode time axis into full numpy")
-        yield
+        with xr.open_datatree(path, engine="netcdf4", decode_timedelta=False) as tree:
+            return {x.path[1:]: x.to_dataset(inherit=False).load() for x in tree.descendants}

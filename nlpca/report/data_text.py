@@ -13,7 +13,7 @@ from nlpca.preprocess.trends import trend_degree
 from nlpca.runs.config import DataConfig
 from nlpca.runs.further_fields import data_configs
 from nlpca.runs.inputs import is_dated
-from nlpca.runs.run import Run
+from nlpca.runs.run import Metrics, Run
 from nlpca.runs.wording import box_as_text, counted, listing
 from nlpca.times.calendar import describe_span
 
@@ -24,6 +24,13 @@ _TRENDS = {1: "linear", 2: "quadratic", 3: "cubic"}
 def subject(run: Run) -> str:
     """The fields with their files and regions, and the number and dates of the samples."""
     return f"Data: {_sources(run)}; {_samples(run)}."
+
+
+def origin(metrics: Metrics) -> str:
+    """When a run was trained, and the checksum of each of its fields."""
+    if "date" not in metrics:
+        return "The run is from a release that recorded neither its date nor a checksum."
+    return f"Trained on {metrics['date']}. Checksum of the data: {listing(metrics['checksums'])}."
 
 
 def methods(run: Run) -> Iterator[str]:

@@ -18,6 +18,7 @@ import pandas as pd
 from nlpca.files import write_text
 from nlpca.report.references import cited_in
 from nlpca.runs.notes import Notes
+from nlpca.runs.run import now
 from nlpca.runs.wording import as_text
 
 SIMULATED = "These results come from simulated data, not from observations."
@@ -78,6 +79,7 @@ class Page:
     answer: list[Part]
     cautions: list[str]
     question: str = ""  # with the terms that the answer needs
+    origin: str = ""  # the run's date and its data's checksum
     notes: Notes = field(default_factory=Notes)
     sections: list[Section] = field(default_factory=list)
     methods: str = ""
@@ -105,7 +107,7 @@ class Page:
 
     def write(self, path: Path) -> None:
         source = files("nlpca.report").joinpath("report.html.jinja").read_text(encoding="utf-8")
-        known = {"references": cited_in(self.methods), "simulated_notice": SIMULATED}
+        known = {"references": cited_in(self.methods), "simulated_notice": SIMULATED, "now": now()}
         write_text(path, jinja2.Template(source, autoescape=True).render(vars(self) | known))
 
 

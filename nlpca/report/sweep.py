@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from nlpca import plot
+from nlpca.report.data_text import origin
 from nlpca.report.document import Figure, Page, Part, Table
 from nlpca.report.kinds import workflow_of
 from nlpca.runs import folders
@@ -74,6 +75,7 @@ def sweep_page(folder: Path) -> Page:
         answer=answer,
         cautions=cautions,
         notes=notes,
+        facts={f"run {name}": origin(run) for name, run in runs.items()},
     )
 
 

@@ -1,5 +1,6 @@
 """The commands' typed options. The defaults, with comments, are in conf/."""
 
+import os
 import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeVar
@@ -111,6 +112,7 @@ class TrainConfig:
     paper: PaperConfig = field(default_factory=PaperConfig)
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)  # checked as `data` is
     imports: list[str] = field(default_factory=list)
+    repeat: str | None = None
 
 
 @dataclass
@@ -152,6 +154,7 @@ class EvaluateConfig:
     maps: dict[str, Any]  # checked by MapStyle
     scheduler: str | None = None
     imports: list[str] = field(default_factory=list)
+    moved: dict[str, str | None] = field(default_factory=dict)
 
 
 def typed(options: DictConfig | dict[str, Any], schema: type[Config]) -> Config:
@@ -174,13 +177,15 @@ def explain(error: OmegaConfBaseException) -> str:
     return message
 
 
-def literal(options: Any) -> Any:
+def literal(options: Any, *, unescaped_only: bool = False) -> Any:
     """Nested options with each "${" escaped, which OmegaConf would take for a reference."""
     if isinstance(options, dict):
-        return {key: literal(value) for key, value in options.items()}
+        return {key: literal(x, unescaped_only=unescaped_only) for key, x in options.items()}
     if isinstance(options, list):
-        return [literal(value) for value in options]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", options) if isinstance(options, str) else options
+        return [literal(x, unescaped_only=unescaped_only) for x in options]
+    backslashes = r"(?<!\\)((?:\\\\)*)" if unescaped_only else r"(\\*)"
+    is_text = isinstance(options, str | os.PathLike)
+    return re.sub(backslashes + r"\$\{", r"\1\1\\${", str(options)) if is_text else options
 
 
 def build(estimator: Any, options: dict[str, Any], where: str) -> Any:

@@ -1,5 +1,6 @@
 """Whether a run's source still holds the data that was fitted."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.preprocess.several import Maps, each_field
+from nlpca.tiles.matrix import TiledMatrix, Tiles, panels
 from nlpca.times.axis import TimeAxis
 
 # Another platform or release may round an average or a change of units differently.
@@ -20,27 +22,43 @@ def fingerprint(raw: xr.DataArray) -> xr.Dataset:
     """For each map: its time step, its number of values, and a checksum of them.
 
     The checksum is a sum with a different weight for every cell. Unlike a hash, it can be compared
-    with a tolerance, which is in proportion to `norm`, the root of the sum of squares.
+    with a tolerance, which is in proportion to `norm`, the root of the sum of squares. `bits` is
+    such a sum of the values' float32 bit patterns, which is exact in whatever order it is added up.
     """
-    weights = 2 + np.cos(np.arange(raw[0].size))
-    rows = []
-    for values in raw.values:
-        present = np.isfinite(values := values.ravel())
-        values = np.where(present, values, np.float64(0))
-        rows.append((present.sum(), values @ weights, np.sqrt(values @ values)))
-    columns = dict(zip(("count", "checksum", "norm"), np.transpose(rows), strict=True))
+    matrix = TiledMatrix.of(raw.data, 1)
+    n_maps, cells = len(matrix), np.arange(matrix.shape[1], dtype=np.uint64)
+
+    def add_up(tiles: Tiles) -> tuple[np.ndarray, ...]:
+        (count, total, squares), bits = np.zeros((3, n_maps)), np.zeros(n_maps, np.uint64)
+        for rows, columns, block in panels(tiles):
+            present = np.isfinite(block)
+            values = np.where(present, block, np.float64(0))
+            count[rows] += present.sum(axis=1)
+            total[rows] += np.einsum("rc,c->r", values, 2 + np.cos(cells[columns]))
+            squares[rows] += np.einsum("rc,rc->r", values, values)
+            bits[rows] += values.astype(np.float32).view(np.uint32) @ (2 * cells[columns] + 1)
+        return count, total, squares, bits
+
+    count, total, squares, bits = matrix.summed(add_up)
+    columns = {"count": count, "checksum": total, "norm": np.sqrt(squares), "bits": bits}
     columns["step"] = TimeAxis.of(raw, raw.dims[0]).steps
     return xr.Dataset({name: ("map", column) for name, column in columns.items()})
 
 
+def digest(taken: xr.Dataset) -> str:
+    """A fingerprint in 16 characters, by which a reader can tell two reports' data apart."""
+    exact = (taken[name].values.astype("<i8").tobytes() for name in ("step", "count", "bits"))
+    return hashlib.sha256(b"".join(exact)).hexdigest()[:16]
+
+
 def fingerprints(raw: Maps) -> dict[str, xr.Dataset]:
-    """Each field's, by its group in the run's analyses. A field on disk is not read for this."""
-    return {name: fingerprint(x) for name, x in by_fingerprint(raw).items() if x.chunks is None}
+    """Each field's, by its group in the run's analyses."""
+    return {name: fingerprint(x) for name, x in by_fingerprint(raw).items()}
 
 
 def by_fingerprint(raw: Maps) -> dict[str, xr.DataArray]:
     """The fields, by the names of their fingerprints."""
-    return {"fingerprint" + f"_{n}" * bool(n): x for n, x in enumerate(each_field(raw))}
+    return {f"fingerprint_{n}" if n else "fingerprint": x for n, x in enumerate(each_field(raw))}
 
 
 def is_unchanged(raw: Maps, stored: Mapping[str, xr.Dataset], model: Any) -> bool:

@@ -21,6 +21,7 @@ STAGING = ".nlpca_staging"  # where the files are written before they replace th
 TENSORBOARD = "tensorboard"
 EVALUATION_LOGS = "tensorboard/nlpca_evaluation"
 RESULTS = "results.nc"
+EVALUATION = "evaluation.yaml"  # the options of the latest evaluation
 COMPARISON = "comparison.csv"
 FIGURES = "figures"
 REPORT = "report.html"
@@ -68,11 +69,17 @@ def claim_figure(folder: Path, name: str) -> Path:
     return folder / FIGURES / name
 
 
+def clear_figures(folder: Path) -> None:
+    """Delete the figures that were drawn before, but not the user's own."""
+    for name in (*_listed_figures(folder), _FIGURE_LIST):
+        (folder / FIGURES / name).unlink(missing_ok=True)
+
+
 def clear_evaluation(folder: Path) -> None:
     """Delete what `evaluate` wrote, and nothing else."""
-    figures = [folder / FIGURES / name for name in (*_listed_figures(folder), _FIGURE_LIST)]
-    for file in (folder / RESULTS, folder / REPORT, *figures):
-        file.unlink(missing_ok=True)
+    clear_figures(folder)
+    for name in (RESULTS, REPORT, EVALUATION):
+        (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / EVALUATION_LOGS, ignore_errors=True)
 
 

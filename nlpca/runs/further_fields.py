@@ -1,7 +1,7 @@
 """The fields that a run fits beside its main one: `fields.NAME.*` in the commands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from nlpca.errors import InputError
+from nlpca.options import check_choice
 from nlpca.preprocess.several import Maps
 from nlpca.runs import inputs
 from nlpca.runs.config import DataConfig, TrainConfig, literal, typed
@@ -55,6 +56,18 @@ def located(config: TrainConfig) -> TrainConfig:
         moved = {key: found[key] for key in _OPTIONS if found[key] != getattr(data, key)}
         fields[name] = config.fields[name] | moved
     return replace(config, fields=fields)
+
+
+def relocated(config: TrainConfig, moved: Mapping[str, str | None]) -> TrainConfig:
+    """`config` with the new paths in `moved`: of `data`, `cell_area`, or a further field."""
+    fields, data = dict(config.fields), config.data
+    for name in moved.keys() - {_MAIN, "cell_area"}:
+        check_choice("A key of moved", name, [_MAIN, "cell_area", *fields])
+        # Having a path would otherwise cost a field the options that it took from the main one.
+        before = data_configs(config)[name]
+        fields[name] = {key: getattr(before, key) for key in _OPTIONS} | {"path": moved[name]}
+    path, areas = moved.get(_MAIN) or data.path, moved.get("cell_area") or data.cell_area
+    return replace(config, data=replace(data, path=path, cell_area=areas), fields=fields)
 
 
 def open_further(config: TrainConfig) -> dict[str, xr.DataArray]:

@@ -1,22 +1,23 @@
 """Every labelled result of a run, by the name of its group in results.nc."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.regridding import on_fitted_grid, with_margin
+from nlpca.models.storage import read_groups
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.drift import remove_drift
 from nlpca.preprocess.several import Maps, by_field, first_field
 from nlpca.reading.joining import common_dates
 from nlpca.runs import further_fields, inputs
 from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, typed
-from nlpca.runs.fingerprint import (
-    is_unchanged,
-)
+from nlpca.runs.fingerprint import is_unchanged
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
 from nlpca.times.pairing import values_at
@@ -30,6 +31,7 @@ class Results(dict[str, Any]):
         super().__init__(run.analyses)
         self.run, self.config, self.notes = run, config, Notes(run.metrics["notes"])
         self.whole_maps: dict[str, Maps] = {}
+        self.lacks_source = False
         self._frame = run.preprocessors[0].samples.frame
         self.sample_dim = inputs.sample_dim(self._frame)
 
@@ -59,15 +61,18 @@ class Results(dict[str, Any]):
     @cached_property
     def all_raw(self) -> Maps:
         """What the model was fitted to, read again if that is still what it was, or else None."""
-        config, stored = self.run.config, self.run.analyses
-        with self.notes.optional("all that needs the fitted field"), gaps_unreported():
+        config, cure = self.run.config, "If it has moved, add moved.data=FILE."
+        optional = self.notes.optional("all that needs the fitted field", cure=cure)
+        # A file that the user has just pointed to must be the right one.
+        with nullcontext() if any(self.config.moved.values()) else optional, gaps_unreported():
             raw = self._by_name(inputs.open_raw(config.data), further_fields.open_further(config))
             raw = by_field(self._as_fitted, raw)
-            if not is_unchanged(raw, stored, self.run.model):
+            if not is_unchanged(raw, self.run.analyses, self.run.reducer):
                 source = config.data.path or "The simulated data"
-                source += ", or the file of a further field," * bool(config.fields)
-                raise InputError(f"{source} has changed since the run was trained.")
+                further = ", or the file of a further field," if config.fields else ""
+                raise InputError(f"{source}{further} has changed since the run was trained.")
             return raw
+        self.lacks_source = True
         return None
 
     @cached_property
@@ -105,11 +110,22 @@ class Results(dict[str, Any]):
         fitted = self["scores"]
         return joined(fitted, self["new_scores"]) if "new_scores" in self else fitted
 
-    def as_tree(self) -> xr.DataTree:
+    def as_tree(self, earlier: Path | None = None) -> xr.DataTree:
+        """With what only the `earlier` results.nc has, since the files that gave it may have gone.
+
+        Such a group gets the attribute `earlier`. If part of it is new, it becomes NAME_earlier.
+        """
         groups = {
             name: values.to_dataset(name=name) if isinstance(values, xr.DataArray) else values
             for name, values in self.items()
         }
+        for name, old in (read_groups(earlier) if earlier and earlier.exists() else {}).items():
+            own = name.removesuffix("_earlier")
+            if own not in self or not set(old) <= set(groups[own]):
+                kept = f"{own}_earlier" if own in self else name
+                groups.setdefault(kept, old.assign_attrs(earlier=1))
+        if names := ", ".join(sorted(groups.keys() - self.keys())):
+            self.notes.add(f"results.nc also keeps, from an earlier evaluation: {names}.")
         return xr.DataTree.from_dict(groups)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,13 +14,13 @@ from omegaconf import OmegaConf
 from nlpca.errors import InputError
 from nlpca.files import write_netcdf, write_text
 from nlpca.groups import Groups
-from nlpca.models.storage import any_dates, load
+from nlpca.models.storage import load, read_groups
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.several import first_field
-from nlpca.runs import folders, migration
+from nlpca.runs import folders, further_fields, migration
 from nlpca.runs.config import TrainConfig, literal, typed
-from nlpca.runs.user_network import with_network
+from nlpca.runs.user_network import trusted_network
 
 Metrics = dict[str, Any]  # nested numbers and words; shares and errors are fractions
 
@@ -90,29 +91,40 @@ class Run:
                 write_netcdf(staging / folders.CLIMATOLOGY, climatology)
             write_netcdf(staging / folders.ANALYSES, xr.DataTree.from_dict(self.analyses))
             write_text(staging / folders.CONFIG, OmegaConf.to_yaml(literal(asdict(self.config))))
-            metrics = self.metrics | {"format": migration.RUN_FORMAT}
+            metrics = self.metrics | {"date": now(), "format": migration.RUN_FORMAT}
             write_text(staging / folders.METRICS, json.dumps(metrics, indent=2, allow_nan=False))
             _move_in(staging, folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        """The finished run in `folder`, whichever release stored it."""
-        metrics = read_metrics(folder)
-        options: Any = OmegaConf.to_container(OmegaConf.load(folder / folders.CONFIG))
-        config = typed(migration.updated_options(options, metrics["format"], folder), TrainConfig)
+    def read(cls, folder: Path, imports: Sequence[str] = (), moved: Mapping[str, Any] = {}) -> Self:
+        """The finished run in `folder`, whichever release stored it.
+
+        A network of its own must be among `imports`. `moved` is as for `further_fields.relocated`.
+        """
+        metrics, config = read_metrics(folder), further_fields.relocated(read_config(folder), moved)
         models = {}
         for name, changes in {folders.MAIN_MODEL: {}, **config.variants}.items():
-            network = with_network(config.model | changes).get("network")
+            network = trusted_network(config.model | changes, imports)
             models[name] = load(folder / folders.model_file(name), network=network)
-        with any_dates(), xr.open_datatree(folder / folders.ANALYSES, engine="netcdf4") as tree:
-            analyses = {str(name): node.to_dataset().load() for name, node in tree.children.items()}
-        run = cls(config, models, None, analyses, metrics)
+        run = cls(config, models, None, read_groups(folder / folders.ANALYSES), metrics)
         if (folder / folders.CLASSIFIER).exists():
             run.classifier = load(folder / folders.CLASSIFIER)
         migration.update_run(run, metrics["format"], folder)
         return run
+
+
+def read_config(folder: Path) -> TrainConfig:
+    """A finished run's options. They may be a stranger's, so nothing in them is resolved."""
+    stored: Any = OmegaConf.to_container(OmegaConf.load(folder / folders.CONFIG))
+    options = migration.updated_options(stored, read_metrics(folder)["format"], folder)
+    return typed(literal(options, unescaped_only=True), TrainConfig)
+
+
+def now() -> str:
+    """The date and time, as a run and its report give them."""
+    return f"{pd.Timestamp.now('UTC'):%Y-%m-%d %H:%M} UTC"
 
 
 def read_metrics(folder: Path) -> Metrics:

@@ -1,7 +1,7 @@
 """The user's own code, named in a config: `imports`, and `model.network._target_`."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,11 +26,26 @@ def with_network(options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, "network": _network(options["network"])}
 
 
-def _network(described: Any) -> Callable[..., Any] | None:
-    """Unlike Hydra's `instantiate`, this calls nothing, and passes the other keys as plain values.
+def trusted_network(options: Mapping[str, Any], imports: Sequence[str]) -> Any:
+    """The function that a stored model's options name, at any depth, or None.
 
-    The function is only ever given three sizes first, so a stranger's run cannot name a command.
+    They may be a stranger's, so `imports` must name the function, or the module that defines it.
     """
+    parts = {key: value for key, value in options.items() if isinstance(value, dict)}
+    if (target := parts.pop("network", {}).get("_target_")) and target not in imports:
+        module, _, name = str(target).replace(":", ".").rpartition(".")
+        function = getattr(imported(module, "imports"), name, None) if module in imports else None
+        if getattr(function, "__module__", None) != module:
+            raise InputError(
+                f"The run names its own network, {target}, and opening it runs no such code. If "
+                f"you trust that, add imports=[{target if module in imports else module}]."
+            )
+    nested = [trusted_network(part, imports) for part in parts.values()]
+    return with_network(options).get("network") or next(filter(None, nested), None)
+
+
+def _network(described: Any) -> Callable[..., Any] | None:
+    """Unlike Hydra's `instantiate`, this calls nothing, and passes other keys as plain values."""
     if described is None or described == {"_target_": None}:
         return None
     if not isinstance(described, dict) or not isinstance(described.get("_target_"), str):

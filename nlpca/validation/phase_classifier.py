@@ -273,7 +273,7 @@ class PhaseClassifier(Classification, Stored):
         """
         self._require_fit()
         self.embedding_.attach_preparation(preparation)
-        self._set_keeping_fit("embedding", replace(self.embedding, prepare=self.embedding_.prepare))
+        self._keep_fit_with(embedding=replace(self.embedding, prepare=self.embedding_.prepare))
         return self
 
     @property

@@ -1,16 +1,14 @@
-import subprocess
-import sys
-
 import pandas as pd
 import pytest
 import xarray as xr
 
 import nlpca
 from nlpca import InputError
-from nlpca.cli import CONFIGS
 from nlpca.commands.compare import compare_files
 from nlpca.commands.evaluate import report_page
 from nlpca.runs.comparison_config import listed_records
+from nlpca.runs.fingerprint import digest, fingerprint
+from tests.processes import run_forked
 
 LINEAR = ("model.hidden=1", "model.n_surrogates=0")
 
@@ -48,6 +46,7 @@ def test_one_table_and_report_in_which_a_bad_file_costs_its_own_row(
     report = (tmp_path / "report.html").read_text()
     assert "=<b>" not in report and "Regridded to the reference" in report
     assert report.count("<img") == 2 and "broken failed" in report
+    assert digest(fingerprint(reference)) in report
     with pytest.raises(InputError, match="overwrite=true"):
         compare_files(config, tmp_path)
 
@@ -61,9 +60,9 @@ def test_a_job_that_dies_costs_its_own_row(options, sst_file, tmp_path):
 
 
 def test_a_launcher_spreads_the_records(sst_file, models, tmp_path):
-    command = [sys.executable, CONFIGS.parent / "compare.py", f"records=[{sst_file},{models}/b*]"]
+    command = ["import nlpca.cli; nlpca.cli.compare()", f"records=[{sst_file},{models}/b*]"]
     launcher = ["hydra/launcher=cores", "hydra.launcher.n_jobs=1", "hydra.run.dir='a, b'"]
-    subprocess.run([*command, *LINEAR, *launcher], cwd=tmp_path, check=True)
+    run_forked(*command, *LINEAR, *launcher, cwd=tmp_path)
     assert {job.name for job in (tmp_path / "a, b/jobs").glob("*/")} == {"0", "1"}
     table = pd.read_csv(tmp_path / "a, b/comparison.csv")
     assert table["alpha"][0] < 0 and "cannot be read" in table["note"][1]

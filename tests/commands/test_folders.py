@@ -17,30 +17,33 @@ from nlpca.commands.train import train
 from nlpca.runs import folders
 from nlpca.runs.config import literal
 from nlpca.runs.run import Run
+from tests.processes import TIME_LIMIT, wait_until
 
 PLAIN = ["model=eof", "model.n_modes=2", "classification.enabled=false"]
 
 
 def test_a_folder_takes_one_command_at_a_time_until_that_one_is_killed(configure, tmp_path):
     script = """if True:
-        import pathlib, sys
+        import pathlib, sys, time
         from nlpca.runs.folders import locked
         with locked(pathlib.Path(sys.argv[1])):
-            print(flush=True)
-            input()
+            pathlib.Path(sys.argv[1], ".is_locked").touch()
+            time.sleep(int(sys.argv[2]))
     """
-    config, pipe = configure(*PLAIN, "data=lorenz"), subprocess.PIPE
-    with subprocess.Popen(
-        [sys.executable, "-c", script, tmp_path], stdin=pipe, stdout=pipe
-    ) as other:
-        other.stdout.readline()
+    config = configure(*PLAIN, "data=lorenz")
+    # A new interpreter, since this one imports nothing heavy.
+    other = subprocess.Popen([sys.executable, "-c", script, tmp_path, str(TIME_LIMIT)])
+    try:
+        wait_until((tmp_path / ".is_locked").exists, other)
         with pytest.raises(InputError, match="Another command"):
             train(config, tmp_path)
         with pytest.raises(InputError, match="Another command"):
             evaluate(configure(command="evaluate"), tmp_path)
         folders.note_failure(tmp_path, "Another command")
         assert not list(tmp_path.glob("[!.]*"))
+    finally:
         other.kill()
+        other.wait(TIME_LIMIT)
     train(config, tmp_path)
     assert Run.read(tmp_path).model.scores().sizes["mode"] == 2
 
@@ -58,6 +61,13 @@ def test_a_killed_runs_files_do_not_enter_the_next(configure, tmp_path, left_in)
 def test_any_text_comes_back_from_the_config_file(text):
     written = OmegaConf.to_yaml(literal({"data": {"paths": [text]}}))
     assert OmegaConf.to_object(OmegaConf.create(written)) == {"data": {"paths": [text]}}
+    assert literal(literal(text), unescaped_only=True) == literal(text)
+
+
+@given(st.lists(st.sampled_from(["${a}", "${", "\\", "$", "}"]), max_size=6).map("".join))
+def test_no_stored_text_is_resolved(text):
+    stored = literal({"a": "secret", "b": [text]}, unescaped_only=True)
+    assert "secret" not in OmegaConf.to_object(OmegaConf.create(stored))["b"][0]
 
 
 def nudged(sst):

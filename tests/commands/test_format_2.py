@@ -53,6 +53,6 @@ def test_a_model_gives_what_it_gave(file, then):
 @pytest.mark.parametrize("kind", ["nlpca", "isomap", "forecast"])
 def test_a_run_gives_a_whole_report(kind, configure, tmp_path):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
-    evaluate(configure(command="evaluate"), folder)
+    evaluate(configure("imports=[tests.own_networks]", command="evaluate"), folder)
     report = (folder / "report.html").read_text(encoding="utf-8")
     assert "Left out" not in report and report.count("<img") > 2

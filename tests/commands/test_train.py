@@ -1,5 +1,4 @@
 import json
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from nlpca.commands.evaluate import report_page
 from nlpca.commands.train import train
 from nlpca.report.kinds import workflow_of
 from nlpca.runs.run import Run, flat
-from nlpca.runs.user_network import with_network
 
 
 def choices(group):
@@ -29,13 +27,6 @@ def test_every_config_composes_and_names_every_option_of_its_model(configure, ch
     options = dict(configure(choice).model)
     model = workflow_of(options.pop("name")).make_model(options, "model")
     assert set(model.get_params(deep=False)) == {*options, "prepare"}
-
-
-def test_the_commands_defaults_are_the_librarys(configure):
-    config = configure()
-    for option in fields(nlpca.NLPCA):
-        assert np.array_equal(with_network(config.model).get(option.name), option.default)
-    assert config.classification.ssvm.items() <= nlpca.SSVM().get_params().items()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ SURE = ("uncertainty.n_resamples=0", "uncertainty.n_folds=0")
 def test_a_run_trains_and_opens_the_named_network(configure, results_of, tmp_path):
     named = ("model.network._target_=tests.own_networks.deep", "+model.network.activation=SiLU")
     trained = train(configure(*SMALL, *SURE, *named), tmp_path)
-    run = Run.read(tmp_path)
+    run = Run.read(tmp_path, ["tests.own_networks"])
     assert "SiLU" in repr(run.model.to_torch())
     assert results_of(run)["scores"].equals(trained.model.scores())
 

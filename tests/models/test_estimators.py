@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import nlpca
 from nlpca import EOF, NLPCA, SSVM, InputError, Isomap, PhaseClassifier, Preparation
+from tests.processes import TIME_LIMIT
 
 REDUCERS = [
     EOF(n_modes=2),
@@ -222,7 +223,8 @@ def test_a_plain_fit_does_not_import_scikit_learn(tmp_path):
         "nlpca.Isomap(), nlpca.NLPCA();"
         "sys.exit('sklearn' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", program, tmp_path / "model.nc"], check=True)
+    command = [sys.executable, "-c", program, tmp_path / "model.nc"]
+    subprocess.run(command, check=True, timeout=TIME_LIMIT)  # a fork would hide the imports
 
 
 def spoil(result):

@@ -1,9 +1,7 @@
 """A model that is defined outside the package works wherever a built-in one does."""
 
-import json
 import sys
 
-import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,9 +61,9 @@ def test_a_class_with_a_built_in_name_replaces_nothing(raw, tmp_path):
 def test_loading_imports_nothing_that_the_file_names(raw, tmp_path, monkeypatch):
     (tmp_path / "stranger.py").write_text("class Model: pass")
     monkeypatch.syspath_prepend(tmp_path)
-    PlainPCA().fit(raw).save(tmp_path / "model.nc")
-    with netCDF4.Dataset(tmp_path / "model.nc", "a") as file:
-        file.model = json.dumps({"class": "stranger.Model", "options": {}})
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("nlpca.groups.name_of", lambda _: "stranger.Model")
+        PlainPCA().fit(raw).save(tmp_path / "model.nc")
     with pytest.raises(InputError, match=r"No model stranger\.Model .* import that first"):
         nlpca.load(tmp_path / "model.nc")
     assert "stranger" not in sys.modules

@@ -1,12 +1,20 @@
 import json
+import shutil
+from datetime import date, datetime
+from pathlib import Path
 
-import netCDF4
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import nlpca
 from nlpca import InputError
+from nlpca.files import write_netcdf
+from nlpca.groups import describe, from_json, to_json
+from nlpca.models.storage import read_groups
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
@@ -39,8 +47,7 @@ def test_a_missing_or_foreign_file_is_refused(tmp_path):
     ],
 )
 def test_a_newer_format_or_another_class_is_refused(saved, attrs, message):
-    with netCDF4.Dataset(saved, "a") as file:
-        file.setncatts(attrs)
+    rewrite(saved, sealed=True, **attrs)
     with pytest.raises(InputError, match=message):
         nlpca.load(saved)
 
@@ -70,3 +77,111 @@ def test_aligned_signs_hold_for_every_method_and_in_the_file(model, tmp_path):
         np.testing.assert_allclose(each.scores(), before * [1, -1])
         np.testing.assert_allclose(each.transform(anom), each.scores(), atol=1e-4)
         np.testing.assert_allclose(each.inverse_transform(each.scores()), field, atol=1e-6)
+
+
+def test_a_damaged_file_is_refused(saved):
+    whole = saved.read_bytes()
+    for start in np.random.default_rng(0).integers(len(whole) - 512, size=40):
+        if any(whole[start : start + 512]):
+            saved.write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
+            with pytest.raises(InputError, match="damaged"):
+                nlpca.load(saved)
+
+
+@pytest.fixture(scope="module")
+def sst():
+    return nlpca.simulated_pacific(years=14)[:, 1::2, ::3]
+
+
+def rewrite(path, *, without=None, sealed=False, **attrs):
+    with xr.open_dataset(path) as root:
+        groups = {"/": root.assign_attrs(attrs)}
+    for name, group in read_groups(path).items():
+        if not f"{name}/".startswith(f"{without}/"):
+            groups[name] = group
+    write_netcdf(path, xr.DataTree.from_dict(groups), sealed=sealed)
+
+
+def test_a_file_that_lacks_a_group_is_refused(sst, tmp_path):
+    nlpca.EOF(prepare=nlpca.Preparation(detrend=1)).fit(sst).save(path := tmp_path / "model.nc")
+    rewrite(path, without="preprocessor/field_0/preparation/trend_cycle")
+    with pytest.raises(InputError, match="damaged"):
+        nlpca.load(path)
+
+
+@pytest.mark.parametrize(
+    ("file", "group"),
+    [
+        ("isomap/model.nc", "preparation"),
+        ("isomap/model.nc", "preparation/climatology"),
+        ("isomap/classifier.nc", "embedding/preparation/mean"),
+        ("forecast/model.nc", "embedding/preparation/climatology"),
+        ("two_fields_with_lags.nc", "lagged"),
+    ],
+)
+def test_so_is_one_of_format_2_which_has_no_checksum(file, group, tmp_path):
+    path = shutil.copyfile(STORED / "format_2" / file, tmp_path / "model.nc")
+    rewrite(path, without=group)
+    with pytest.raises(InputError, match="lacks a part"):
+        nlpca.load(path)
+
+
+@pytest.mark.parametrize(
+    ("model", "option", "value"),
+    [
+        (nlpca.EOF(n_modes=1), "standardize_scores", True),
+        (nlpca.Isomap(), "n_neighbors", 20),
+        (nlpca.SSVM(), "kernel", "gaussian"),
+        (nlpca.PhaseClassifier(embedding=nlpca.EOF(), classifier=nlpca.SSVM()), "lead", 3),
+    ],
+)
+def test_setting_an_option_forgets_the_fit(model, option, value, tmp_path):
+    points = nlpca.lorenz63().values
+    model.fit(points, points[:, 0] > 0)
+    setattr(model, option, value)
+    with pytest.raises(ValueError, match="not fitted"):
+        model.save(tmp_path / "model.nc")
+
+
+def test_options_of_use_keep_the_fit_and_are_saved(sst, tmp_path):
+    model = nlpca.EOF().fit(sst)
+    model.check_range, model.device = False, "cpu"
+    model.save(tmp_path / "model.nc")
+    assert nlpca.load(tmp_path / "model.nc").get_params() == model.get_params()
+
+
+def test_a_change_inside_an_option_does_not_reach_the_file(sst, tmp_path):
+    embedding, prepare, leads = nlpca.EOF(n_modes=2), nlpca.Preparation(), [1, 2]
+    forecaster = nlpca.Forecaster(embedding=embedding, prepare=prepare, leads=leads, lags=[0])
+    classifier = nlpca.PhaseClassifier(embedding=embedding, classifier=nlpca.SSVM())
+    models = forecaster.fit(sst), classifier.fit(sst, nlpca.nino_index(sst) > 0)
+    as_fitted = describe(list(models))
+    embedding.standardize_scores, prepare.standardize, classifier.classifier.nu = True, True, 1
+    leads.append(3)
+    for model, options in zip(models, as_fitted, strict=True):
+        model.save(tmp_path / "model.nc")
+        loaded = nlpca.load(tmp_path / "model.nc")
+        assert describe(loaded) == options
+        xr.testing.assert_allclose(loaded.predict(sst), model.predict(sst))
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        (1951, 1960),
+        ["1951", None],
+        slice("1951", "1960-06"),
+        (np.datetime64("1951-01-01", "ns"), np.datetime64("1960")),
+        (pd.Timestamp("1951-03-01"), datetime(1960, 1, 1, 12)),
+        (date(1951, 1, 1), date(1960, 1, 1)),
+    ],
+)
+def test_options_come_back_equal(base):
+    model = nlpca.NLPCA(prepare=nlpca.Preparation(base=base, season=(12, 1)), lags=range(0, 7, 3))
+    assert from_json(to_json(model)).get_params() == model.get_params()
+
+
+def test_a_base_taken_from_the_dates_gives_the_same_fit_again(sst, tmp_path):
+    model = nlpca.EOF(prepare=nlpca.Preparation(base=sst["time"].values[[12, 71]])).fit(sst)
+    model.save(tmp_path / "model.nc")
+    xr.testing.assert_identical(nlpca.load(tmp_path / "model.nc").fit(sst).scores(), model.scores())
