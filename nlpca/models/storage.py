@@ -81,7 +81,7 @@ class Stored(Parameters):
         ...     nlpca.load(f"{folder}/model.nc").n_modes
         2
         """
-        tree, description = xr.DataTree.from_dict(self.to_groups()), describe(self)
+        description, tree = describe(self), xr.DataTree.from_dict(self.to_groups())
         description["options"] |= getattr(self, "_fitted_options", {})
         tree.attrs.update(nlpca_format=FORMAT_VERSION, nlpca_version=nlpca.__version__)
         tree.attrs["model"] = json.dumps(description, default=str)

@@ -135,7 +135,7 @@ def test_raw_observations_and_forecasts_go_through_the_stored_climatology(
     files = [f"forecast.path={tmp_path}/forecast.nc", f"data.path={sst_file}"]
     results, report = evaluated(isomap_run, *files, "analogues.of=2004-12", "analogues.n=3")
 
-    model = nlpca.Isomap(n_modes=3, n_neighbors=30).fit(anom.sel(time=slice("1971", "2000")))
+    model = nlpca.Isomap(n_modes=3).fit(anom.sel(time=slice("1971", "2000")))
     expected = model.align_signs(index, modes=[1]).transform(anom)
     np.testing.assert_allclose(results["new_scores/new_scores"], expected, atol=1e-3)
     found = results["forecast_scores/forecast_scores"].isel(member=0)
