@@ -100,8 +100,12 @@ class Significance:
     @property
     def failure(self) -> Reason | None:
         """The test of largest p, if that fails."""
-        failed = self.p_value > SIGNIFICANCE_LEVEL
-        return max(self.p_values, key=self.p_values.__getitem__) if failed else None
+        if not self.p_value > SIGNIFICANCE_LEVEL:
+            return None
+        weakest = max(self.p_values, key=self.p_values.__getitem__)
+        # No year or trend is to blame for a bend that the whole record does not show.
+        is_unshown = self.p_values[Reason.NOISE] > SIGNIFICANCE_LEVEL
+        return Reason.NOISE if is_unshown and weakest != Reason.UNEVEN_NOISE else weakest
 
     @property
     def shape(self) -> Shape | None:

@@ -11,7 +11,13 @@ from sklearn.decomposition import PCA
 from benchmarks.inputs import red_noise
 from nlpca.core.autoencoder import significance
 from nlpca.core.autoencoder.bends import Shape, shape_gains
-from nlpca.core.autoencoder.significance import SurrogateTest, influence, surrogate_test
+from nlpca.core.autoencoder.selection import Reason
+from nlpca.core.autoencoder.significance import (
+    Significance,
+    SurrogateTest,
+    influence,
+    surrogate_test,
+)
 from nlpca.core.autoencoder.surrogates import Surrogates
 from nlpca.core.estimator import Timing
 
@@ -142,6 +148,22 @@ def test_more_surrogates_are_drawn_only_while_p_is_in_doubt(monkeypatch, true_p,
     test = surrogate_test(torch.zeros(20, 2), Timing.consecutive(20), 1, 199, rng)
     assert test.n_surrogates == n_surrogates
     assert test.p_value == pytest.approx(true_p, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("p_values", "failure"),
+    [
+        ([], None),
+        ([0.01, 0.05, 0.02, 0.03], None),
+        ([0.01, 0.3, 0.2], Reason.ONE_EPISODE),
+        ([0.01, 0.2, 0.3], Reason.TREND),
+        ([0.08, 0.3, 0.2], Reason.NOISE),
+        ([0.08, 0.06, 0.02, 0.4], Reason.UNEVEN_NOISE),
+    ],
+)
+def test_the_failure_that_is_named(p_values, failure):
+    tests = (Reason.NOISE, Reason.ONE_EPISODE, Reason.TREND, Reason.UNEVEN_NOISE)
+    assert Significance(p_values=dict(zip(tests, p_values, strict=False))).failure == failure
 
 
 def test_a_pc_with_two_values_has_no_arch_and_no_s():
