@@ -72,15 +72,16 @@ def sst(n_seeds: int = 5) -> None:
 
 
 def seeds(n_seeds: int = 20) -> None:
-    """Records on which the networks disagree, so that their agreement would be a poor judge."""
+    """The verdict from seed to seed, on records whose bend is harder to trace than the tropics'."""
     if (file := observed_file()) is None:
         sys.exit("These records need NLPCA_DATA_DIR.")
     z500 = nlpca.open_field(file.with_name("era20c_z500_djf_daily_pcs_1900-2010.nc"))
     shared = xr.load_dataset(file.with_name("cmip6_sst_pcs_1850-2014.nc"))
     observed = xr.dot(shared["observed_pcs"], shared["eofs"]).rename(observed_time="time")
+    observed = observed.sel(time=slice("1950", "2022"))
     records = {
         "Daily Z500 PCs, 11-day means": nlpca.Preparation(running_mean=11).fit_transform(z500),
-        "Global SST, 1950-2022": observed.sel(time=slice("1950", "2022")),
+        "Global SST, 1950-2022, detrended": nlpca.anomalies(observed, detrend=1),
     }
     _row("Record", "Verdicts", "p", "Networks near the curve, %")
     for name, field in records.items():
