@@ -42,6 +42,7 @@ from .statistics.composites import composites as composites
 from .statistics.cycles import cycle_period as cycle_period
 from .statistics.cycles import phase_composites as phase_composites
 from .statistics.event_types import event_types as event_types
+from .statistics.oscillations import oscillation as oscillation
 from .statistics.regression import regress as regress
 from .statistics.similarity import pattern_correlation as pattern_correlation
 from .statistics.similarity import pointwise_correlation as pointwise_correlation

@@ -28,8 +28,9 @@ def maps_by(
     Parameters
     ----------
     fields : xarray.DataArray, or a dict of them by name
-        (dim, lat, lon), such as a model's `components()` or `maps_along()`, or `phase_composites`.
-        Select along any further axis first, as in `.sel(mode=1)`.
+        (dim, lat, lon), such as a model's `components()` or `maps_along()`, or `phase_composites`,
+        whose significant cells get dots. Select along any further axis first, as in
+        `.sel(mode=1)`.
     dim : str
         "mode", "lag", "phase" or "score". Lags are drawn from the earliest time to the latest.
     n_maps : int
@@ -59,7 +60,8 @@ def maps_by(
         shown = [field.isel({dim: n}) for n in (places[::-1] if dim == "lag" else places)]
         titles = [(f"{name}, " if name else "") + _title(each, dim) for each in shown]
         maps = [each.drop_vars(dim) for each in shown]
-        groups.append(Group(maps, titles, _label(field), may_be_raw=True))
+        dots = [each["significant"] for each in maps if "significant" in each.coords]
+        groups.append(Group(maps, titles, _label(field), may_be_raw=True, stippled=dots))
     return draw_groups(groups, ax, **style)
 
 
@@ -105,6 +107,9 @@ def sections_by(
         scale = Group([field], [], "", may_be_raw=True).scale(style, each is axes[0])
         mesh = each.pcolormesh(field[dim], rows, field.values, norm=scale.norm, cmap=scale.colours)
         scale.add_bar(mesh, [each], _label(field))
+        if "significant" in field.coords:
+            row, column = np.nonzero(field["significant"].values)
+            each.plot(field[dim].values[column], row, "k.", markersize=3, gid="stippling")
         ticks = rows[:: -(-len(rows) // 12)]
         each.set_yticks(ticks, [plain(value) for value in heights.values[ticks]])
         each.set(xlabel=described(field[dim]), ylabel=plain(described(heights)))

@@ -1,50 +1,40 @@
 """A run's results by field, by lag and by phase of a cycle, with their words and figures."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from nlpca import plot
-from nlpca.errors import InputError
 from nlpca.grids.axes import map_dims
+from nlpca.models.loops import loop_findings, loop_test
 from nlpca.preprocess.several import Fields, by_name, first_field
 from nlpca.report.document import Figure, Table
 from nlpca.runs.index import index_title
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
 from nlpca.runs.wording import listing
-from nlpca.statistics.cycles import cycle_period, phase_composites
+from nlpca.statistics.cycles import phase_composites
 
 _MOST_FIELDS_A_FIGURE = 3
 _MODES_BY_LAG = 2
-_STEP_NAMES = {1: "years", 12: "months", 360: "days", 365: "days", 366: "days"}
 
 
 def metrics(model: Any) -> Metrics:
-    """Each field's explained variance, and a circular mode's period, where there are such."""
+    """Each field's explained variance and a circular mode's test and period, if there are such."""
     found: Metrics = {}
     if model.preprocessor_.names:
         shares = model.explained_variance_by_field().sum("mode")
         found["fields"] = {name: {"fev": x} for name, x in shares.to_series().items()}
     if getattr(model, "circular", False):
-        with suppress(InputError):  # the composites by phase leave the note
-            unit = _STEP_NAMES.get(model.samples_.steps_per_year, "time steps")
-            found["cycle"] = {"period": cycle_period(model.scores().sel(mode=1)), "unit": unit}
+        found["cycle"] = loop_test(model)
     return found
 
 
 def sentences(model: Any, metrics: Metrics) -> Iterator[str]:
     """For the answer: what the fit says of each field, and of a cycle."""
-    if (cycle := metrics.get("cycle")) and cycle["period"]:
-        period = f"goes round it once in {cycle['period']:.1f} {cycle['unit']} on average"
-        goes_round = cycle["period"] <= np.ptp(model.samples_.steps)
-        yield (
-            "Mode 1 is a closed loop, and the data "
-            f"{period if goes_round else 'does not go round it on the whole'}."
-        )
+    if getattr(model, "circular", False):
+        yield loop_findings(loop_test(model))
     if fields := metrics.get("fields"):
         shares = listing(f"{own['fev']:.1%} of {name}" for name, own in fields.items())
         yield (
@@ -78,10 +68,12 @@ def tables(results: Results) -> Iterator[Table]:
 def series_figure(results: Results, scores: xr.DataArray) -> Figure:
     """The scores in order, beside the run's index."""
     index, caption = results.run.series("index"), "The score of each sample"
-    caption += ", which is its angle round the loop" * getattr(results.run.model, "circular", False)
+    if getattr(results.run.model, "circular", False):
+        caption += ", which is its angle round the loop"
     if index is not None:
         caption += f", beside {index_title(results.run)}; r is their correlation"
-    caption += ". It includes the new observations" * ("new_scores" in results)
+    if "new_scores" in results:
+        caption += ". It includes the new observations"
     return Figure("series", f"{caption}.", plot.series, scores, index)
 
 
@@ -94,9 +86,10 @@ def figures(results: Results, name: str, dim: str, what: str) -> Iterator[Figure
     if len(fields) > 1 or dim == "phase":
         now = {key: x.isel(lag=0, missing_dims="ignore") for key, x in fields.items()}
         count = 3 if dim == "mode" else 8
-        yield from _drawn(
-            f"{name}_by_field", f"{what}{', field by field' * (len(fields) > 1)}.", now, dim, count
-        )
+        caption = f"{what}, field by field." if len(fields) > 1 else f"{what}."
+        if "significant" in first_field(now).coords:
+            caption += " Dots mark what differs from the mean, at a false discovery rate of 5%."
+        yield from _drawn(f"{name}_by_field", caption, now, dim, count)
     if not is_lagged:
         return
     labels = results[name][dim].values

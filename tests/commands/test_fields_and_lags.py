@@ -87,13 +87,18 @@ def test_the_qbo_experiment_finds_a_simulated_descending_cycle(configure, result
     coords = {"time": xr.date_range("1960", periods=300, freq="MS"), "pressure": pressure}
     xr.DataArray(winds, coords, name="u").to_netcdf(path := tmp_path / "winds.nc")
     run = train(configure("experiment=qbo", f"data.path={path}", *CYCLE, *UNSURE), tmp_path / "run")
-    assert run.metrics["cycle"] == {"period": pytest.approx(30, abs=0.3), "unit": "months"}
+    cycle = run.metrics["cycle"]
+    assert (cycle["period"], cycle["unit"]) == (pytest.approx(30, abs=0.3), "months")
+    assert cycle["p_value"] < 0.001
+    assert cycle["locking"] > 0.9
     results = results_of(run)
     peaks = results["phase_composites"].idxmax("phase")
     assert peaks.sizes == {"pressure": 7}
     assert (peaks.sel(pressure=70) - peaks.sel(pressure=10)) % 8 in (3, 4, 5)
     assert (peaks.sel(pressure=30) - peaks.sel(pressure=10)) % 8 in (1, 2, 3)  # later, lower down
-    _figures(results)["phase_composites_by_field_section"].draw()
+    section = _figures(results)["phase_composites_by_field_section"].draw().axes[0]
+    n_significant = results["phase_composites"]["significant"].sum()
+    assert len(section.lines[0].get_xdata()) == n_significant > 0
     with pytest.raises(InputError, match=r"level=\[5\].*data.level="):
         train(configure("experiment=qbo", f"data.path={path}", "data.level=[5]"), tmp_path / "no")
 

@@ -208,6 +208,17 @@ def consecutive_steps(kind):
     yield lambda: round(nlpca.cycle_period(angle)), 8
 
 
+@alone("oscillation")
+def waves(kind):
+    long = kind.of_years(40 if kind.days >= 90 else 6)
+    steps = long.steps // 4 if kind.name == "winters" else long.steps
+    angle = 2 * np.pi * steps / 8
+    wave = long.dated(np.c_[np.cos(angle), np.sin(angle)])
+    found = nlpca.oscillation(wave.expand_dims(member=2) if kind.has_members else wave)
+    yield lambda: (found["significant"], round(found["period"].item())), (True, 8)
+    yield lambda: np.cos(one_record(found["phase"]) - angle).min() > 0.95, True
+
+
 @alone("EOF", "NLPCA", "Isomap")
 def lags(kind):
     kind = kind.of_years(30 if kind.days >= 90 else 6)

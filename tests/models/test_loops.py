@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+import nlpca
+from benchmarks import null_records as records
+from nlpca.models.loops import loop_findings, loop_test
+
+
+def loop(record, **options):
+    quick = {"hidden": 2, "penalty": 0, "n_members": 2, "patience": 3, "n_surrogates": 0}
+    return nlpca.NLPCA(circular=True, **quick | options).fit(record)
+
+
+def test_a_loop_has_the_verdict_of_its_series_whatever_the_seed_or_lags(tmp_path):
+    wave = records.damped_wave(0)
+    expected = nlpca.oscillation(wave)
+    loop(wave, seed=1, n_members=6, lags=[0, 5, 10]).save(tmp_path / "loop.nc")
+    for model in (loop(wave), nlpca.load(tmp_path / "loop.nc")):
+        test = loop_test(model)
+        for name in ("p_value", "period", "period_low", "period_high"):
+            assert test[name] == pytest.approx(expected[name].item(), rel=1e-3)
+        assert f"a period of {test['period']:.1f} months" in loop_findings(test)
+        assert "follows that cycle" in loop_findings(test)
+
+
+def test_a_loop_through_noise_is_told_from_a_cycle_in_later_pcs():
+    wave = records.damped_wave(0, noise=0.1, period=10)
+    wave[:, 2:4] = 2 * records.red(1, memory=0.3).values[:, :2] / records.SPREAD[:2]
+    test = loop_test(loop(wave))
+    assert test["period"] == pytest.approx(10, rel=0.1)
+    assert "does not follow that cycle" in loop_findings(test)
+
+
+def test_lagged_noise_turns_but_its_loop_is_no_oscillation():
+    model = loop(records.bent(0), lags=range(0, 25, 3))
+    assert nlpca.oscillation(model.eof.scores().drop_attrs())["significant"]
+    assert "may be chance" in loop_findings(loop_test(model))
+
+
+def test_a_loop_through_scattered_times_is_untested():
+    scattered = np.cumsum(np.tile([2, 3], 100))
+    assert "untested" in loop_findings(loop_test(loop(records.steady_wave(0)[scattered])))
