@@ -1,4 +1,4 @@
-"""What several fields and lags find in observations, and how often lags find a curve in noise.
+"""What several fields, lags and the test for oscillations find in observations.
 
 Run it with `python -m benchmarks.cycles`, or name some of its parts. The observations are read from
 NLPCA_DATA_DIR. Nothing here is timed.
@@ -12,40 +12,8 @@ import numpy as np
 import xarray as xr
 
 import nlpca
-from benchmarks.inputs import red_noise
-from nlpca.core.autoencoder.significance import assess_significance
 
 _TROPICS = {"lat": (-20, 20), "lon": (125, 290)}
-
-
-def false_curves(n_sets: int = 200) -> None:
-    """The test against noise alone. A fit can only find fewer curves than this test lets pass."""
-    spread = np.arange(1, 11) ** -0.8
-    for row, (name, memory, lags, bend, outlier) in enumerate(
-        [
-            ("red noise", 0.9, range(0, 25, 3), 0, 0),
-            ("red noise", 0.6, range(13), 0, 0),
-            ("red noise", 0.9, range(0, 73, 6), 0, 0),
-            ("one outlier", 0.9, range(0, 25, 3), 0, 15),
-            ("a weak parabola", 0.9, range(0, 7, 3), 0.25, 0),
-            ("a weak parabola", 0.9, range(0, 25, 3), 0.25, 0),
-        ]
-    ):
-        count, curves = n_sets if name == "red noise" else n_sets // 2, 0
-        for seed in range(row * n_sets, row * n_sets + count):
-            values = red_noise(540, spread, memory, seed)
-            values[:, 1] += bend * values[:, 0] ** 2
-            values[100 + seed % 300, :2] += outlier
-            model = nlpca.EOF(lags=lags).fit(_monthly(values))
-            test = assess_significance(
-                model.estimator_.scores_.float(),
-                model.timing_,
-                n_leading=1,
-                n_surrogates=199,
-                key=(seed,),
-            )
-            curves += test.failure is None
-        print(f"{name}, memory {memory}, lags {lags}: a curve in {curves} of {count}", flush=True)
 
 
 def standing_oscillation(n_sets: int = 5) -> None:
@@ -93,10 +61,10 @@ def enso_cycle() -> None:
     peak = 8192 / abs(np.fft.rfft(pcs[:, 0], 8192)).argmax()
     period = nlpca.cycle_period(mssa.scores()[:, 0].copy(data=np.arctan2(pcs[:, 1], pcs[:, 0])))
     print(f"MSSA: {shares.round(1)}% of the field, {(shares / kept).round(1)}% of the 20 PCs")
-    print(f"  spectral peak at {peak:.1f} months, a mean turn in {period:.1f}")
+    print(f"  spectral peak at {peak:.1f} months, a period of {period:.1f}")
     model = nlpca.NLPCA(circular=True, lags=range(0, 73, 3), n_lag_pcs=20, n_eofs=8).fit(anom)
     angle = model.scores().sel(mode=1)
-    print(f"{model}\n  a mean turn in {nlpca.cycle_period(angle):.1f} months")
+    print(f"{model}\n  a period of {nlpca.cycle_period(angle):.1f} months")
     print(
         "Nino-3.4 by phase:", nlpca.phase_composites(nlpca.nino_index(anom), angle).values.round(2)
     )
@@ -116,18 +84,48 @@ def qbo() -> None:
         )
 
 
+def oscillations() -> None:
+    """Whether the QBO, the MJO and ENSO turn, and with what period."""
+    winds = _open("qbo_winds_1953-2024.nc", variable="u", time=("1956", "2000"))
+    rmm = [nlpca.read_index(_path("indices/rmm.74toRealtime.txt"), column=n) for n in (1, 2)]
+    mjo = xr.concat(rmm, "series")
+    oras5 = xr.load_dataset(_path("indices/oras5_indices_1958-2025.nc"))[
+        ["Nino34", "WWV"]
+    ].reset_coords(drop=True)
+    records = {
+        "QBO": winds.sel(pressure=[70, 50, 40, 30, 20, 15, 10]),
+        "MJO": mjo,
+        "MJO, DJF": mjo.sel(time=mjo["time.season"] == "DJF"),
+        "Nino-3.4 and warm water volume": oras5.to_dataarray("series"),
+    }
+    for years in (("1950", "2022"), ("1950", "1985"), ("1986", "2022")):
+        sst = _open("ersstv5_pacific_1950-2022.nc", time=years, **_TROPICS)
+        pcs = nlpca.EOF(n_modes=10).fit(nlpca.anomalies(sst, detrend=1)).scores()
+        records |= {f"SST, {'-'.join(years)}, {n} PCs": pcs[:, :n] for n in (2, 10)}
+    for name, series in records.items():
+        found = nlpca.oscillation(series)
+        print(
+            f"{name}: p = {found.p_value:.2g}, period {found.period:.1f} {found.period.units} "
+            f"({found.period_low:.1f} to {found.period_high:.1f})"
+        )
+
+
 def _monthly(values: np.ndarray) -> xr.DataArray:
     time = xr.date_range("1950", periods=len(values), freq="MS")
     return xr.DataArray(values, {"time": time}, ("time", "series"))
 
 
 def _open(name: str, **options: object) -> xr.DataArray:
+    return nlpca.open_field(_path(name), **options)
+
+
+def _path(name: str) -> Path:
     if "NLPCA_DATA_DIR" not in os.environ:
         sys.exit(f"Set NLPCA_DATA_DIR to the folder that holds {name}.")
-    return nlpca.open_field(Path(os.environ["NLPCA_DATA_DIR"]) / name, **options)
+    return Path(os.environ["NLPCA_DATA_DIR"]) / name
 
 
 if __name__ == "__main__":
-    for part in (standing_oscillation, false_curves, coupled_modes, enso_cycle, qbo):
+    for part in (standing_oscillation, coupled_modes, enso_cycle, qbo, oscillations):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

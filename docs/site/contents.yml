@@ -37,6 +37,7 @@ subtrees:
       - {file: docs/site/reference, title: Every function and class}
       - {file: docs/methods, title: Methods}
       - {file: docs/results, title: Results}
+      - {file: docs/verdicts, title: "How often is a verdict wrong?"}
       - {file: docs/benchmarks, title: Benchmarks}
       - {file: docs/model-file, title: Saved models and runs}
       - {file: docs/architecture, title: Architecture}

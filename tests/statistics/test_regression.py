@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.significance import unrelated
+from benchmarks.claims.regression import unrelated
 from nlpca import InputError, composites, regress
 from nlpca.statistics.significance import fourier_terms, random_phase_p, significant
 
