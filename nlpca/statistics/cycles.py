@@ -140,7 +140,7 @@ def _p_values(maps: xr.DataArray, inside: xr.DataArray) -> xr.Variable:
     blocks, sums = cycle_blocks(TimeAxis.of(maps, samples[0]).steps), []
     for block in np.unique(blocks):
         parts = (x[{samples[0]: blocks == block}] for x in (inside, maps))
-        departures = ((x - x.mean(samples[0])).fillna(0) for x in parts)
+        departures = ((x - x.mean(samples[:1])).fillna(0) for x in parts)
         sums.append(xr.dot(*departures, dim=samples, optimize=True))
     by_block = xr.concat(sums, "block").transpose("block", "phase", ...).variable.compute()
     total = by_block.sum("block")
