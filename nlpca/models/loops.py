@@ -38,7 +38,7 @@ def loop_findings(test: Mapping[str, Any]) -> str:
     """The result of `loop_test`, in sentences."""
     p_value, period, low, high = (test[name] for name in _NUMBERS)
     if np.isnan(p_value):
-        return "It is untested for a cycle, which takes 20 times or more, some of them in a row."
+        return "It is untested: only mode 1 is, given 20 times or more with some in a row."
     if p_value > SIGNIFICANCE_LEVEL:
         return (
             "Any cycle may be chance: the PCs turn in one direction no more than noise can "

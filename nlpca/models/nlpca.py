@@ -24,6 +24,7 @@ from nlpca.groups import Groups
 from nlpca.models import nlpca_tables as tables
 from nlpca.models.arguments import sample_dim
 from nlpca.models.eof import EOF
+from nlpca.models.loops import loop_test
 from nlpca.models.nlpca_fields import by_field
 from nlpca.models.nlpca_findings import findings
 from nlpca.models.nlpca_grids import search_grids
@@ -79,8 +80,8 @@ class NLPCA(Reducer):
         How many series of linear Gaussian noise to test against. More are drawn while p is within
         its sampling error of 0.05. 0 skips all tests, and the networks' agreement then decides.
     circular : bool
-        Fit a closed curve, whose score is an angle in radians. It is kept whatever the test says,
-        because a regular cycle survives in the surrogates.
+        Fit a closed curve, whose score is an angle in radians. Mode 1's verdict and period are
+        those of `oscillation` on the PCs before any lags. The loop is kept whatever that says.
     hierarchical : bool
         Order a surface's scores by the variance that they explain (Scholz and Vigario 2002).
     arc_length : bool
@@ -150,7 +151,10 @@ class NLPCA(Reducer):
     def make_estimator(self) -> NLPCAEstimator:
         # The estimator takes these options as they are, and the rest as its grids.
         names = self.get_params().keys() & {option.name for option in fields(NLPCAEstimator)}
-        return NLPCAEstimator(grids=self._grids(), **{name: getattr(self, name) for name in names})
+        options = {name: getattr(self, name) for name in names}
+        if self.circular:  # surrogates test for an arch, and a loop has a test of its own
+            options["n_surrogates"] = 0
+        return NLPCAEstimator(grids=self._grids(), **options)
 
     def fit(
         self,
@@ -234,6 +238,8 @@ class NLPCA(Reducer):
               Monahan and Hsieh these are the chosen setting's, as in `widths`.
             - `p_value`, `verdict`, `failed_test`, `influential`, `shape` and `least_bend` are as in
               `significance`.
+            - A circular fit adds mode 1's `period`, `period_low`, `period_high` and their `unit`,
+              and `locking`, which is 1 if its angle keeps in step with that cycle.
             - `share_at_bound` is the share of values that sit at one bound, as dry days do in
               rainfall.
 
@@ -524,7 +530,14 @@ class NLPCA(Reducer):
 
     def _table(self, name: str) -> xr.Dataset:
         provenance = self.provenance
-        return self.tables_[name].copy(deep=True).assign_attrs(provenance)
+        table = self.tables_[name].copy(deep=True).assign_attrs(provenance)
+        if self.circular and name in ("summary", "significance"):
+            test, is_first = loop_test(self), table["mode"] == 1
+            test["verdict"] = tables.verdict(test["p_value"], linear=False)
+            of_later_modes = {"verdict": "untested", "unit": "", "failed_test": ""}
+            for key, value in (test | {"failed_test": ""}).items():
+                table[key] = xr.where(is_first, value, of_later_modes.get(key, np.nan))
+        return table
 
     def _estimator_groups(self) -> Groups:
         fitted = self.estimator_

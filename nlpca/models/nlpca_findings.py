@@ -8,6 +8,7 @@ import xarray as xr
 
 from nlpca.core.autoencoder.selection import LEAST_CANDIDATES, NEGLIGIBLE_GAIN, Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
+from nlpca.models.loops import loop_findings
 from nlpca.preprocess.samples import Samples
 from nlpca.times.calendar import is_dates
 
@@ -55,8 +56,12 @@ def verdicts(summary: xr.Dataset, test: xr.Dataset) -> list[str]:
     """A few plain sentences for each mode of `NLPCA.summary()` and `NLPCA.significance()`."""
     paragraphs = []
     for number, row in summary.to_dataframe().to_dict("index").items():
-        own = test.sel(mode=number)
-        sentences = _linear(number, row) if row["linear"] else _curved(number, row, own)
+        if "period" in row:
+            sentences = _loop(number, row)
+        elif row["linear"]:
+            sentences = _linear(number, row)
+        else:
+            sentences = _curved(number, row, test.sel(mode=number))
         paragraphs.append(" ".join(sentences))
     return paragraphs
 
@@ -139,6 +144,14 @@ def _curved(number: int, row: Row, test: xr.Dataset) -> list[str]:
     else:
         sentences.append("It is untested against noise.")
     return [*sentences, *_fields(test), _agreement(row)]
+
+
+def _loop(number: int, row: Row) -> list[str]:
+    share = f"explains {row['fev']:.1%} of the variance"
+    if row["linear"]:
+        no_loop = f"No loop was found, because {_NO_NETWORK[row['reason']]}."
+        return [f"Mode {number} is linear, and {share}.", no_loop, loop_findings(row)]
+    return [f"Mode {number} is a closed loop, and {share}.", loop_findings(row), _agreement(row)]
 
 
 def _headline(number: int, row: Row, finding: str) -> str:

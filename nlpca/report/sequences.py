@@ -7,7 +7,7 @@ import xarray as xr
 
 from nlpca import plot
 from nlpca.grids.axes import map_dims
-from nlpca.models.loops import loop_findings, loop_test
+from nlpca.models.loops import loop_test
 from nlpca.preprocess.several import Fields, by_name, first_field
 from nlpca.report.document import Figure, Table
 from nlpca.runs.index import index_title
@@ -32,9 +32,7 @@ def metrics(model: Any) -> Metrics:
 
 
 def sentences(model: Any, metrics: Metrics) -> Iterator[str]:
-    """For the answer: what the fit says of each field, and of a cycle."""
-    if getattr(model, "circular", False):
-        yield loop_findings(loop_test(model))
+    """For the answer: what the fit says of each field, and of its lags."""
     if fields := metrics.get("fields"):
         shares = listing(f"{own['fev']:.1%} of {name}" for name, own in fields.items())
         yield (

@@ -40,3 +40,14 @@ def test_lagged_noise_turns_but_its_loop_is_no_oscillation():
 def test_a_loop_through_scattered_times_is_untested():
     scattered = np.cumsum(np.tile([2, 3], 100))
     assert "untested" in loop_findings(loop_test(loop(records.steady_wave(0)[scattered])))
+
+
+def test_the_summary_and_the_printed_model_give_the_test_of_turning():
+    wave = records.damped_wave(0)
+    model, expected = loop(wave, n_modes=2, n_surrogates=19), nlpca.oscillation(wave)
+    for table in (model.summary(), model.significance()):
+        np.testing.assert_allclose(table["p_value"], [expected["p_value"], np.nan], rtol=1e-3)
+        assert table["verdict"].values.tolist() == ["significant", "untested"]
+    assert "Mode 1 is a closed loop" in str(model)
+    assert f"a period of {expected['period']:.1f} months" in str(model)
+    assert loop(records.bent(0), n_surrogates=19).summary()["verdict"] == "not significant"

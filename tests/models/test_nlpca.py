@@ -394,6 +394,9 @@ def test_other_kinds_of_fit_on_cuda_match_the_cpus(pacific, options):
     medians = [model.candidates()["fev"].median().item() for model in (cpu, cuda)]
     assert medians[1] == pytest.approx(medians[0], abs=0.005)
     expected, found = (model.significance().sel(mode=1) for model in (cpu, cuda))
+    if cpu.circular:  # its test has no surrogates
+        assert found["p_value"].item() == pytest.approx(expected["p_value"].item(), abs=0.02)
+        return
     assert found["p_whole_record"].item() == pytest.approx(
         expected["p_whole_record"].item(), abs=0.02
     )

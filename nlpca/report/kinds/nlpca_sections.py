@@ -34,7 +34,8 @@ def evidence(results: Results) -> Iterator[Section]:
         else "What do the modes look like?"
     )
     yield Section(title, _patterns(results))
-    yield Section("Could noise bend as much?", _noise_test(results))
+    like_the_data = "turn as steadily" if run.model.circular else "bend as much"
+    yield Section(f"Could noise {like_the_data}?", _noise_test(results))
     yield Section("How much does NLPCA add to PCA?", _gains(results, is_linear))
     # Variants, and a paper's numbers, need the terms that these two define.
     folded = is_linear and not (run.config.variants or run.config.paper.values)
@@ -140,7 +141,9 @@ def _patterns(results: Results) -> Iterator[Part]:
 
 def _noise_test(results: Results) -> Iterator[Part]:
     test = results[f"{MAIN_MODEL}_significance"]
-    if test["surrogate_statistics"].count():  # otherwise the answer says that it is untested
+    if results.run.model.circular:
+        yield nlpca_text.TEST_OF_TURNING
+    elif test["surrogate_statistics"].count():  # otherwise the answer says that it is untested
         yield from nlpca_text.noise_test(results.run)
         caption = "The bend of the whole record, beside those of the surrogates."
         yield Figure("significance", caption, plot.significance, test)

@@ -31,6 +31,12 @@ NETWORK_TERMS = (
     f"agree if they are within {NMSD_LIMIT:.0%} in normalised mean squared distance (NMSD), which "
     "is their mean squared distance over their mean variance."
 )
+TEST_OF_TURNING = (
+    "Noise goes round a loop too, but in both directions alike. So the PCs, before any lags, were "
+    "tested for a preferred direction of turning, in octave bands and by the scatter between "
+    "blocks of time. The period is the peak of their quadrature spectrum, with a jackknife "
+    "interval."
+)
 _RULES = {
     "consensus": (
         "The curve is a weighted mean of the networks that agree. A setting's weight is how often "
@@ -91,7 +97,8 @@ def cautions(run: Run) -> Iterator[str]:
                 f"limit of {SIGNIFICANCE_LEVEL}, so another period or region could reverse the "
                 "verdict."
             )
-        if number > 1 and not row["linear"] and not rows[number - 1]["linear"]:
+        follows_a_curve = number > 1 and not rows[number - 1]["linear"]
+        if follows_a_curve and not row["linear"] and not model.circular:
             yield (
                 f"The test of mode {number} is weaker evidence than mode 1's, because what a curve "
                 "leaves behind is not Gaussian even if the noise is."
@@ -109,8 +116,7 @@ def cautions(run: Run) -> Iterator[str]:
     if model.circular and "share_2" in (eof := run.metrics["eof"]):
         yield (
             f"A loop spans a plane, and PCA's first two modes explain "
-            f"{eof['share_1'] + eof['share_2']:.1%} together. Noise goes round a loop too, so the "
-            "loop alone does not show an oscillation."
+            f"{eof['share_1'] + eof['share_2']:.1%} together."
         )
     if not model.circular:
         yield from common.of_modes(model.eof, "PCA's mode")
@@ -233,7 +239,9 @@ def methods(run: Run) -> Iterator[str]:
             rule = _BEST_SUPPORTED if model.selection == "consensus" else rule
         yield _worded(run, model.selection, rule)
     test = model.significance().sel(mode=1)
-    if count := int(test["surrogate_statistics"].count()):
+    if model.circular:
+        yield TEST_OF_TURNING
+    elif count := int(test["surrogate_statistics"].count()):
         yield (
             f"Curvature was tested against {count:,} phase-randomised surrogates with the data's "
             "covariance and spectra (after Prichard and Theiler 1994)."
@@ -249,7 +257,7 @@ def methods(run: Run) -> Iterator[str]:
                 "The bend of the mean also had to pass a block jackknife test, which allows for "
                 "noise that is not Gaussian."
             )
-        if model.selection != "monahan" and not model.circular:
+        if model.selection != "monahan":
             yield f"A mode with p > {SIGNIFICANCE_LEVEL} was taken to be linear."
     if "bootstrap" in run.analyses and not rows[1]["linear"]:
         count = run.analyses["bootstrap"].sizes["resample"]
