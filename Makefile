@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: run test lint docs bench gpu
+.PHONY: run test lint floors docs bench gpu
 
 # Options go to train.py: make run ARGS="data.path=my_sst.nc"
 run: .venv/installed
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A smoke test at the dependencies' lowest versions, in an environment of its own.
+floors:
+	PYTHON=$(PYTHON) bash .ci/floors
 
 # Also runs the notebooks. Any warning fails the build. Open build/html/index.html.
 docs: .venv/installed-dev
