@@ -31,6 +31,7 @@ smooth_121: false   # weights 1-2-1 along each horizontal axis
 standardize: false  # divide each cell by its standard deviation
 
 nino_box: "3.4"   # 1+2, 3, 3.4, 4 or monahan
+event_index: oni  # what defines El Nino; or roni, as NOAA now does, which needs SST all round the tropics
 index:            # another index, in place of Nino-3.4 or the SOI from the field
   box: null       # dmi, atl3, or [south, north, west, east]
   minus: null     # a second box, which is subtracted

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 _TROPICS = ((-20, 20), (0, 360))
 _BASE_YEARS = 30
 _RELATIVE_BASE_START = 1991
+_SCALE_YEARS = range(1950, 2021)
 _YEARS_FOR_MONTHLY_SCALE = 10  # fewer values give too rough a standard deviation
 
 
@@ -94,17 +95,18 @@ def oni(field: xr.DataArray) -> xr.DataArray:
     centred = (np.where(years == 1950, 1951, years) - 1) // 5 * 5 + 1 - _BASE_YEARS // 2
     latest = last_whole // 5 * 5 - _BASE_YEARS + 1
     starts = np.maximum(np.minimum(centred, latest), first_whole)
-    index = _seasonal_departures(nino, starts)
+    index = running_mean(_departures(nino, starts), 3)
     return as_index(index, "oni", field, ahead=1, long_name="Oceanic Nino Index", units="degC")
 
 
 def roni(field: xr.DataArray) -> xr.DataArray:
     """NOAA's Relative Oceanic Nino Index, which discounts the warming of the tropics as a whole.
 
-    RONI = s (N - T), where N and T are the centred 3-month mean anomalies of Nino-3.4 and of
-    20S-20N against 1991-2020, and s = std(N) / std(N - T) over those years, for each calendar
-    month. A record that lacks some of them uses its nearest 30 whole years instead, with a
-    warning. A record of under ten years has one factor s for all months.
+    It is the centred 3-month mean of s (N - T), where N and T are the monthly anomalies of Nino-3.4
+    and of 20S-20N against 1991-2020, and s = std(N) / std(N - T) for each calendar month, over
+    1950-2020. With a warning, a record that lacks some of these years takes its nearest 30 whole
+    years as the base, and s from those and what it has of 1950-2020. A record of under ten years
+    has one factor s for all months.
 
     Parameters
     ----------
@@ -131,16 +133,20 @@ def roni(field: xr.DataArray) -> xr.DataArray:
     years, first_whole, last_whole = _years_of(nino)
     start = max(min(_RELATIVE_BASE_START, last_whole - _BASE_YEARS + 1), first_whole)
     pair = xr.concat([nino, nino - tropics], "series", coords="minimal", compat="override")
-    pair = _seasonal_departures(pair, np.full_like(years, start))
+    pair = _departures(pair, np.full_like(years, start))
     first, last = int(pair.base_start[0]), int(pair.base_end[0])
-    if (first, last) != (_RELATIVE_BASE_START, _RELATIVE_BASE_START + _BASE_YEARS - 1):
-        _log.warning("The record lacks some of 1991-2020, so RONI's base is %d-%d.", first, last)
+    scaled = np.union1d(np.arange(first, last + 1), years[np.isin(years, _SCALE_YEARS)])
+    if first_whole > _SCALE_YEARS[0] or last_whole < _SCALE_YEARS[-1]:
+        _log.warning(
+            "The record lacks some of 1950-2020, so RONI's base is %d-%d, and its scale's %d-%d.",
+            *(first, last, scaled[0], scaled[-1]),
+        )
     year, month = pair.time.dt.year, pair.time.dt.month
-    base = pair.where(pair.notnull().all("series") & (year >= first) & (year <= last))
+    base = pair.where(pair.notnull().all("series") & year.isin(scaled))
     groups = month if last - first + 1 >= _YEARS_FOR_MONTHLY_SCALE else xr.ones_like(month)
     spread = base.groupby(groups).std([dim for dim in base.dims if dim != "series"])
     scale = (spread.isel(series=0) / spread.isel(series=1)).sel(month=groups).drop_vars("month")
-    index = pair.isel(series=1) * scale
+    index = running_mean(pair.isel(series=1) * scale, 3)
     title = "Relative Oceanic Nino Index"
     return as_index(index, "roni", field, ahead=1, long_name=title, units="degC")
 
@@ -156,8 +162,8 @@ def _years_of(series: xr.DataArray) -> tuple[np.ndarray, int, int]:
     return np.arange(first // 12, last // 12 + 1), (first + 11) // 12, (last + 1) // 12 - 1
 
 
-def _seasonal_departures(series: xr.DataArray, starts: np.ndarray) -> xr.DataArray:
-    """The 3-month mean of departures from 30-year bases, which begin in `starts`, one a year."""
+def _departures(series: xr.DataArray, starts: np.ndarray) -> xr.DataArray:
+    """Monthly departures from 30-year bases, which begin in `starts`, one a year."""
     years, first_whole, last_whole = _years_of(series)
     ends = starts + _BASE_YEARS - 1
     if last_whole - first_whole + 1 < _BASE_YEARS:
@@ -173,4 +179,4 @@ def _seasonal_departures(series: xr.DataArray, starts: np.ndarray) -> xr.DataArr
         departures[starts == start] = table[starts == start] - base.mean(axis=0).filled(np.nan)
     values = departures.reshape(-1, *table.shape[2:])[rows]
     bases = {"base_start": ("time", starts[rows // 12]), "base_end": ("time", ends[rows // 12])}
-    return running_mean(series.transpose("time", ...).copy(data=values).assign_coords(bases), 3)
+    return series.transpose("time", ...).copy(data=values).assign_coords(bases)

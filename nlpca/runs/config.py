@@ -65,6 +65,7 @@ class DataConfig:
     smooth_121: bool
     standardize: bool
     nino_box: str
+    event_index: str
     index: IndexConfig
 
 
@@ -172,6 +173,9 @@ def typed(options: DictConfig | dict[str, Any], schema: type[Config]) -> Config:
 def explain(error: OmegaConfBaseException) -> str:
     """One of OmegaConf's errors in one line."""
     message = f"{error.full_key or 'An option'} is wrong: {str(error).splitlines()[0]}"
+    if "ListConfig" in message:
+        example = {"lat": "-20,20", "lon": "140,280"}.get(str(error.key), "1991,2020")
+        return f"{error.full_key} takes a list in brackets, as in '{error.full_key}=[{example}]'."
     if isinstance(error, InterpolationResolutionError | GrammarParseError):
         message += r". ${...} stands for another option; in a name or a title, write \${...}."
     return message

@@ -11,10 +11,11 @@ from nlpca.conventions.provenance import SIGNED_PHASES, phases_of
 from nlpca.conventions.units import quantity_of
 from nlpca.enso.boxes import BoxIndex, box_index, definition
 from nlpca.enso.coverage import require_monthly
-from nlpca.enso.indices import nino_index, oni
+from nlpca.enso.indices import nino_index, oni, roni
 from nlpca.enso.southern_oscillation import soi
 from nlpca.errors import InputError
 from nlpca.grids.regions import select_region
+from nlpca.options import check_choice
 from nlpca.preprocess.filters import running_mean
 from nlpca.reading.index_files import read_index
 from nlpca.runs.config import DataConfig, IndexConfig
@@ -30,6 +31,11 @@ from nlpca.times.steps import MONTH
 
 # Holds every Nino box, and the surroundings of Darwin and Tahiti.
 _ENSO_REGION: dict[str, Any] = {"lat": [-32, 12], "lon": [115, 285], "time": None}
+_TROPICS: dict[str, Any] = {"lat": [-30, 30], "lon": None, "time": None}
+_EVENT_INDICES = {
+    "oni": "the Oceanic Niño Index, a 3-month mean of Nino-3.4,",
+    "roni": "the Relative Oceanic Niño Index, a scaled 3-month mean of Nino-3.4 less the tropics,",
+}
 _MARGIN = 10  # degrees of latitude that are read beside a box, to tell the grid's spacing
 _SOI_NAME = re.compile(r"(?<![a-z])soi(?![a-z])|southern.oscillation", re.IGNORECASE)
 
@@ -41,6 +47,7 @@ def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str,
     season if it has one. The ONI stays monthly, since events are runs of months. For an index
     other than ENSO's, that index's standardised 3-month mean stands in for the ONI.
     """
+    check_choice("data.event_index", data.event_index, _EVENT_INDICES)
     if data.index.path is not None:
         found = _published(data, raw, notes)
     elif (wanted := checked_box(data.index)) is None:
@@ -49,6 +56,13 @@ def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str,
         found = _index_of_field(replace(data, nino_box=str(data.index.box)), raw, notes)
     else:
         found = _index_of_box(data, raw, wanted, notes)
+    if data.event_index == "roni":  # asked for, so a file that cannot give it stops the run
+        if data.index.path is not None or "index" not in found or phases_of(found["index"]):
+            raise InputError(
+                "data.event_index=roni is computed from one record of SST, and goes with no other "
+                "index. Give a published RONI as data.index.path alone."
+            )
+        found["oni"] = roni(_monthly(replace(data, **_TROPICS), raw))
     if data.season is not None and "index" in found and TimeAxis.of(found["index"]).span <= MONTH:
         found["index"] = seasonal_means(found["index"], season_months(data.season))
     return found
@@ -101,7 +115,7 @@ def phases_defined(run: Run) -> str:
             f"3-month mean of {index_title(run)} is at least half a standard deviation above or "
             "below its average."
         )
-    index = "the Oceanic Niño Index, a 3-month mean of Nino-3.4,"
+    index = _EVENT_INDICES[run.config.data.event_index]
     return (
         "El Niño and La Niña are runs of five months or more in which "
         f"{index_title(run) if run.config.data.index.path else index} is at or beyond ±0.5."

@@ -8,7 +8,9 @@ from matplotlib.text import Text
 import nlpca
 from nlpca.commands.evaluate import compute_results, evaluate, report_page
 from nlpca.commands.train import train
+from nlpca.runs.index import phases_defined
 from nlpca.runs.run import Run
+from tests.made import make_field
 
 EAST, WEST = [-5, 5, 210, 270], [-5, 5, 130, 170]
 
@@ -93,3 +95,18 @@ def test_winter_means_are_not_averaged_over_three_years(fit, sst):
 def test_an_index_that_cannot_be_had_stops_the_run(fit, sst, arguments, message):
     with pytest.raises(nlpca.InputError, match=message):
         fit(sst, *(f"data.index.{each}" for each in arguments))
+
+
+def test_events_can_go_by_the_relative_index(fit, sst):
+    globe = make_field(240, lat=range(-25, 26, 5), lon=range(0, 360, 5))
+    run = fit(globe, "data.event_index=roni", "data.lon=[140,280]", "classification.enabled=false")
+    np.testing.assert_allclose(run.series("oni"), nlpca.roni(globe), atol=1e-5)
+    assert "Relative Oceanic" in phases_defined(run)
+    with pytest.raises(nlpca.InputError, match="does not cover"):
+        fit(sst, "data.event_index=roni", "overwrite=true")
+
+
+@pytest.mark.parametrize("given", ["data.base=1991-2020", "data.time=1991", "data.lat=5"])
+def test_a_range_without_brackets_is_shown_how_to_be_written(configure, given):
+    with pytest.raises(nlpca.InputError, match=rf"as in '{given.partition('=')[0]}=\["):
+        configure(given)

@@ -123,19 +123,21 @@ def test_gaps_of_constant_number_do_not_bring_in_the_mean_gradient(short):
 
 
 @pytest.mark.parametrize(("last", "base"), [(2024, 1991), (2014, 1985)])
-def test_the_relative_index_has_one_fixed_base(globe, monthly, last, base):
-    time = monthly(range((last - 1969) * 12), "1970-01-01").time
+def test_the_relative_index_scales_months_and_then_averages_them(globe, monthly, last, base):
+    time = monthly(range((last - 1944) * 12), "1945-01-01").time
     values = np.random.default_rng(0).normal(size=(time.size, *globe.shape[1:]))
     values += np.linspace(26, 28, time.size)[:, None, None] + globe.lon.values / 100
     sst = xr.DataArray(values, {"time": time, "lat": globe.lat, "lon": globe.lon % 360}, name="sst")
     sst, years = sst.sortby("lon"), slice(str(base), str(base + 29))
     nino, tropics = (
-        departures(box_mean(sst, *box), years).rolling(time=3, center=True).mean()
-        for box in ((-5, 5, 190, 240), (-20, 20, 0, 360))
+        departures(box_mean(sst, *box), years) for box in ((-5, 5, 190, 240), (-20, 20, 0, 360))
     )
-    spreads = [s.sel(time=years).values.reshape(30, 12) for s in (nino, nino - tropics)]
+    spreads = [
+        s.sel(time=slice("1950", "2020")).values.reshape(-1, 12) for s in (nino, nino - tropics)
+    ]
     scale = np.resize(np.divide(*np.nanstd(spreads, axis=1)), time.size)
-    np.testing.assert_allclose(roni(sst), scale * (nino - tropics), atol=1e-8)
+    expected = (scale * (nino - tropics)).rolling(time=3, center=True).mean()
+    np.testing.assert_allclose(roni(sst), expected, atol=1e-8)
 
 
 def test_a_missing_month_is_not_bridged(short):
@@ -146,7 +148,7 @@ def test_the_relative_index_ignores_warming_of_the_whole_tropics(globe):
     warming = xr.DataArray(np.linspace(0, 3, 48), dims="time")
     plain, warmed = roni(globe), roni((globe + warming).rename("sst"))
     assert float(xr.corr(plain, warmed)) == pytest.approx(1)
-    assert float(plain.std()) == pytest.approx(float(oni(globe).std()))
+    assert float(plain.std()) == pytest.approx(float(oni(globe).std()), rel=0.05)
 
 
 def test_the_soi_is_tahiti_less_darwin(globe):
