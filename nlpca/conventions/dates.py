@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
@@ -10,34 +10,26 @@ from xarray.coding.times import decode_cf_datetime
 
 from nlpca.conventions.names import names_axis
 from nlpca.conventions.provenance import attrs_of
+from nlpca.conventions.time_bounds import within_bounds
 from nlpca.errors import InputError
-from nlpca.times.calendar import (
-    DAY,
-    WRITTEN_MONTH,
-    date_keys,
-    is_dates,
-    month_starts,
-    seconds_of,
-    unit_of,
-)
-from nlpca.times.periods import PERIOD, STAMPS, period_name
+from nlpca.times.calendar import is_dates, month_starts, unit_of
+from nlpca.times.periods import PERIOD, STAMPS
 
 _CALENDARS = {"360": "360_day", "365": "365_day", "366": "366_day", "no_leap": "noleap"}
 _TIME_UNITS = re.compile(" since | as %Y", re.IGNORECASE)
-_WHOLE_MONTHS = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?")
+_WHOLE_MONTHS = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?(?:-(\d+))?")
 _YEAR_ZERO = re.compile(r"since\s+0+-")
 _DATE_TEXT = re.compile(r"\d{4}-\d\d(-\d\d([T_ ][\d:.]+)?)?")
 # Numbers without units are read as dates only if every one of them spells a date in these years.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2300
-_DAYS_IN_A_MONTH = 27  # at the least
+_NEAR_THE_END = 0.14  # of a month: a bound on its last day is the start of the next
 
 
 def with_dates(field: xr.DataArray, source: xr.Dataset | None) -> xr.DataArray:
     """The field with every coordinate that holds dates decoded. `source` is its file, if any."""
-    variables: Mapping = {} if source is None else source.variables
     coords = field.coords.variables
     decoded = {
-        name: _from_units(coord, variables.get(coord.attrs.get("bounds")))
+        name: _from_units(coord, source)
         for name, coord in coords.items()
         if coord.dtype.kind in "iuf" and _TIME_UNITS.search(str(coord.attrs.get("units")))
     }
@@ -52,72 +44,48 @@ def with_dates(field: xr.DataArray, source: xr.Dataset | None) -> xr.DataArray:
     return field.assign_coords(decoded) if decoded else field
 
 
-def _from_units(coord: xr.Variable, bounds: xr.Variable | None) -> xr.Variable:
-    numbers, units = coord.values.astype(float), coord.attrs["units"]
-    if np.isnan(numbers).any():
+def _from_units(coord: xr.Variable, source: xr.Dataset | None) -> xr.Variable:
+    if np.isnan(coord.values).any():
         raise InputError("Some of the file's times are missing values. Repair its time axis.")
     calendar = str(coord.attrs.get("calendar", "standard")).lower()
-    calendar = _CALENDARS.get(calendar, calendar)
+    calendar, units = _CALENDARS.get(calendar, calendar), coord.attrs["units"]
     attrs = attrs_of(coord, "standard_name", STAMPS, PERIOD)
-    edges = bounds.values if bounds is not None and bounds.shape == (*coord.shape, 2) else None
+    bounds = None if source is None else source.variables.get(coord.attrs.get("bounds"))
     try:
-        if " as %" in units:
-            numbers, since = _elapsed(numbers, units, calendar)
-            edges = None if edges is None else _elapsed(edges, units, calendar)[0]
-            units = since
-        if edges is not None:
-            ends = xr.Variable((*coord.dims, "end"), _dates(np.sort(edges), units, calendar))
-            numbers, found = _within_bounds(numbers, np.sort(edges), ends)
-            attrs |= found
-        elif "bounds" in coord.attrs:
-            attrs["bounds"] = coord.attrs["bounds"]
-        return xr.Variable(coord.dims, _dates(numbers, units, calendar), attrs)
+        dates = xr.Variable(coord.dims, _dates(coord.values, units, calendar), attrs)
+        if source is None or bounds is None or not _have_width(bounds, coord):
+            dates.attrs |= attrs_of(coord, "bounds")
+            return dates
+        units = own if _TIME_UNITS.search(own := str(bounds.attrs.get("units"))) else units
+        edges = np.sort(bounds.transpose(*coord.dims, ...).values)
+        edges = _dates(edges, units, calendar, slack=_NEAR_THE_END)
     except (ValueError, OverflowError, KeyError) as error:
         raise InputError(
-            f"Times in '{coord.attrs['units']}' on the calendar '{calendar}' cannot be read. Open "
-            "the file with xarray.open_dataset(path, decode_times=False), and assign its dates "
-            "yourself."
+            f"Times in '{units}' on the calendar '{calendar}' cannot be read. Open the file with "
+            "xarray.open_dataset(path, decode_times=False), and assign its dates yourself."
         ) from error
+    low, high = (xr.Variable(coord.dims, edges[..., end]) for end in (0, 1))
+    return within_bounds(dates, low, high, by_cdo="CDO" in source.attrs)
 
 
-def _within_bounds(
-    numbers: np.ndarray, edges: np.ndarray, ends: xr.Variable
-) -> tuple[np.ndarray, dict[str, str]]:
-    """Times that lie within their ascending (..., 2) bounds, and the attributes that those give.
-
-    Some models stamp a mean with the end of its period: January's with 1 February.
-    """
-    low, high = edges[..., 0], edges[..., 1]
-    days = np.diff(seconds_of(ends))[..., 0] / DAY
-    # The stamp of a month or more may be a little off, and then lie in the wrong one.
-    is_early = (days < _DAYS_IN_A_MONTH) & (low <= numbers) & (numbers < high)
-    is_kept = (days == 0) | (numbers == low) | is_early
-    at_end = ~is_kept & (numbers > (low + 3 * high) / 4)
-    attrs = {STAMPS: "middle" if at_end.any() else "start"}
-    # Weeks and pentads are dated by their start, since their dates alone must give their edges.
-    is_several_days = (days > 1.5) & (days < _DAYS_IN_A_MONTH)
-    numbers = np.where(is_several_days, low, np.where(is_kept, numbers, (low + high) / 2))
-
-    # Some files end a period on its last day, and others on the next one's first.
-    months = (date_keys(ends).reshape(-1, 2) + 4 * DAY) // WRITTEN_MONTH
-    lengths = np.diff(months)[:, 0]
-    length = int(np.median(lengths))
-    firsts = np.sort(months[lengths == length, 0])
-    every = int(np.gcd.reduce([12, *np.diff(firsts)]))
-    # A file of one month may be part of a monthly record, which needs no period.
-    is_sparse = length > 1 or (len(firsts) > 1 and every > 1)
-    if is_sparse and len(firsts) and 0 < length <= every and np.median(days) >= _DAYS_IN_A_MONTH:
-        attrs[PERIOD] = period_name(firsts[0], length, every)
-    return numbers, attrs
+def _have_width(bounds: xr.Variable, coord: xr.Variable) -> bool:
+    """Bounds that were never written, or that repeat the stamps, say nothing of the periods."""
+    if bounds.size != 2 * coord.size or not set(coord.dims) < set(bounds.dims):
+        return False
+    edges = bounds.transpose(*coord.dims, ...).values
+    return bool((abs(edges) < 1e30).all() and np.diff(edges).any())
 
 
-def _dates(numbers: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    """The dates of numbers in CF's "... since ..." units."""
+def _dates(numbers: np.ndarray, units: str, calendar: str, slack: float = 0.02) -> np.ndarray:
+    """The dates of numbers in these units. A count of months may fall `slack` short of its own."""
+    numbers = numbers.astype(float)
+    if " as %" in units:
+        numbers, units = _elapsed(numbers, units, calendar)
     if whole := _WHOLE_MONTHS.match(units.lower()):
         elapsed = numbers * (12 if whole[1] == "year" else 1)
-        origin = int(whole[2]) * 12 + int(whole[3] or 1) - 1
+        origin = int(whole[2]) * 12 + int(whole[3] or 1) - 1 + (int(whole[4] or 1) - 1) / 31
         if not np.any(np.abs(np.diff(np.unique(elapsed))) < 0.5):
-            return month_starts(origin + np.floor(elapsed + 0.02).astype(int))
+            return month_starts(np.floor(origin + elapsed + slack).astype(int))
     if _YEAR_ZERO.search(units) and calendar in ("standard", "gregorian", "julian"):
         calendar = "proleptic_gregorian"  # climatologies use year 0, which those calendars lack
     with warnings.catch_warnings():

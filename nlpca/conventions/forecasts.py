@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.names import names_axis
 from nlpca.times.calendar import (
     DAY,
     is_dates,
@@ -14,12 +15,18 @@ from nlpca.times.calendar import (
 )
 
 _COUNTED_FROM_ONE = ("forecastMonth", "leadtime_month", "fcmonth")
+_SYMBOLS = {"s": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "d": "days"}
 _DATES = ("time", "valid_time")
 MONTHLY_FORECASTS = ("fcmean", "hcmean")  # GRIB's data types for a seasonal forecast's means
 
 
 def with_valid_dates(field: xr.DataArray) -> xr.DataArray:
     """A field with decoded dates and its own axis names, dated by the periods that it describes."""
+    for name, coord in field.coords.variables.items():
+        if (units := _SYMBOLS.get(str(coord.attrs.get("units")))) and names_axis(
+            name, coord, "lead"
+        ):
+            field = field.assign_coords({name: field[name].assign_attrs(units=units).variable})
     coords = field.coords.variables
     for name in _COUNTED_FROM_ONE:
         if name in coords and coords[name].dtype.kind in "iuf" and coords[name].values.min() > 0:
@@ -31,7 +38,15 @@ def with_valid_dates(field: xr.DataArray) -> xr.DataArray:
     if "step" not in coords or not all(n in coords and is_dates(coords[n]) for n in _DATES):
         return field
     start, valid = (coords[name].to_base_variable() for name in _DATES)
-    ahead = valid.copy(data=seconds_of(valid)) - start.copy(data=seconds_of(start))
+    seconds = [dates.copy(data=seconds_of(dates)) for dates in (start, valid)]
+    ahead = seconds[1] - seconds[0]
+    if is_chain_of_steps(*seconds):
+        places = np.indices(valid.shape).reshape(2, -1)
+        field = field.isel(
+            {d: xr.Variable("valid", at) for d, at in zip(valid.dims, places, strict=True)}
+        )
+        field = field.drop_vars(["time", "step", "valid_time"]).rename(valid="time")
+        return field.assign_coords(time=valid.values.ravel())
     if coords["step"].size == 1 and ahead.values.max() <= DAY:
         # A reanalysis accumulates over a short forecast, which may start in the month before.
         field = field.squeeze("step") if "step" in field.dims else field
@@ -43,3 +58,12 @@ def with_valid_dates(field: xr.DataArray) -> xr.DataArray:
         months = month_starts(month_number(shifted(valid, -1)))
         return field.assign_coords(valid_time=(valid.dims, months, valid.attrs))
     return field
+
+
+def is_chain_of_steps(start: xr.Variable, valid: xr.Variable) -> bool:
+    """Whether (start, step) times, in seconds, are one record, as ERA5's hourly accumulations are.
+
+    Such forecasts last at most a day, and no two of them are valid at the same time.
+    """
+    is_table = valid.ndim == 2 and min(valid.shape) > 1
+    return is_table and len(np.unique(valid)) == valid.size and (valid - start).values.max() <= DAY

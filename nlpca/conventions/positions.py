@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from nlpca.conventions.areas import grid_areas
+from nlpca.conventions.areas import RADIANS, grid_areas
 from nlpca.conventions.names import names_axis
 from nlpca.errors import InputError
 from nlpca.times.calendar import unit_of
 
+_ROTATED_POLE = "rotated_latitude_longitude"
 _ROTATED = {"grid_latitude": ("rlat", "lat", "y"), "grid_longitude": ("rlon", "lon", "x")}
 
 
@@ -18,9 +19,11 @@ def with_true_positions(field: xr.DataArray, source: xr.Dataset | None) -> xr.Da
     """A field on a rotated-pole grid with the latitude and longitude of each cell."""
     coords = field.coords.variables
     variables: Mapping = coords if source is None else source.variables
-    mapping = variables.get(field.attrs.get("grid_mapping") or field.encoding.get("grid_mapping"))
-    pole = {} if mapping is None else mapping.attrs
-    has_pole = pole.get("grid_mapping_name") == "rotated_latitude_longitude"
+    # CF's long form names several, each with its coordinates: "rotated_pole: rlat rlon crs: ...".
+    declared = str(field.attrs.get("grid_mapping") or field.encoding.get("grid_mapping"))
+    mappings = [variables[n].attrs for n in declared.replace(":", " ").split() if n in variables]
+    pole: Mapping = next((m for m in mappings if m.get("grid_mapping_name") == _ROTATED_POLE), {})
+    has_pole = bool(pole)
     y, x = (
         [
             dim
@@ -49,7 +52,7 @@ def with_positions_in_degrees(field: xr.DataArray) -> xr.DataArray:
         return field
     positions = {axis: coords[axis] for axis in ("lat", "lon")}
     for axis, units in (("lat", "degrees_north"), ("lon", "degrees_east")):
-        if unit_of(place := positions[axis]) in ("rad", "radian"):
+        if unit_of(place := positions[axis]) in RADIANS:
             place = xr.Variable(
                 place.dims, np.rad2deg(place.values.astype(float)), {"units": units}
             )
@@ -58,8 +61,7 @@ def with_positions_in_degrees(field: xr.DataArray) -> xr.DataArray:
                 raise InputError("The grid moves with time. Interpolate it to a fixed grid first.")
             place = place.isel(time=0)
         positions[axis] = place
-    # Ocean models leave an undeclared fill value as the position of cells in all-land blocks.
-    if positions["lat"].ndim == 2 and (unplaced := abs(positions["lat"].values) > 1e10).any():
+    if positions["lat"].ndim == 2 and (unplaced := _unplaced(**positions)).any():
         placed = xr.Variable(positions["lat"].dims, ~unplaced)
         positions = {axis: place.where(placed) for axis, place in positions.items()}
     if any(place is not coords[axis] for axis, place in positions.items()):
@@ -92,6 +94,16 @@ def with_stacked_areas(field: xr.DataArray, stacked: Mapping[str, pd.MultiIndex]
     else:
         return field
     return field.assign_coords(cell_area=(lat.dims, areas.values[cells])) if areas.ndim else field
+
+
+def _unplaced(lat: xr.Variable, lon: xr.Variable) -> np.ndarray:
+    """The cells of all-land blocks, which ocean models put at a fill value, or NEMO at -1 or 0."""
+    unplaced = abs(lat.values) > 1e10
+    for mark in (-1, 0):
+        marked = ((lat == mark) & (lon % 360 == mark % 360)).values
+        if marked.sum() > 2:  # one cell may really lie there, and be repeated at a seam
+            unplaced |= marked
+    return unplaced
 
 
 def _unrotated(rlat: np.ndarray, rlon: np.ndarray, pole: Mapping) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from nlpca.conventions.areas import with_cell_bounds
 from nlpca.conventions.dates import with_dates
 from nlpca.conventions.forecasts import with_valid_dates
 from nlpca.conventions.missing import with_versions_merged, without_flags
@@ -86,7 +87,8 @@ def interpreted(data: Any, source: xr.Dataset | None = None) -> xr.DataArray:
     stacked = {dim: index for dim, index in indexes.items() if isinstance(index, pd.MultiIndex)}
     field = data.reset_index(list(stacked)) if stacked else data
     field = with_true_positions(with_valid_dates(with_dates(field, source)), source)
-    field = with_positions_in_degrees(with_standard_names(field, from_file=source is not None))
+    field = with_standard_names(field, from_file=source is not None)
+    field = with_positions_in_degrees(field if source is None else with_cell_bounds(field, source))
     if stacked:
         field = with_stacked_areas(field, stacked)
     if "lead" in field.dims and "time" in field.coords:

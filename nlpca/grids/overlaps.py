@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from nlpca.conventions.areas import cell_widths, unit_vectors
+from nlpca.conventions.areas import TO_EDGES, midway_edges, unit_vectors
 from nlpca.errors import InputError
 from nlpca.grids.axes import east_of, map_dims, western_edge
 
@@ -44,18 +44,19 @@ def is_rectilinear(field: xr.DataArray) -> bool:
 
 
 def _edges(axis: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's lower and upper edge, midway between ascending centres."""
+    """Each cell's lower and upper edge: the file's, or else midway between ascending centres."""
     centres = axis.values.astype(float)
+    if set(names := TO_EDGES[str(axis.name)]) <= set(axis.coords):
+        lower, upper = (centres + axis[name].values for name in names)
+        # Cells that no longer meet have been thinned out or coarsened since they were read.
+        if len(centres) < 2 or np.median(abs(lower[1:] - upper[:-1]) / np.diff(centres)) < 0.01:
+            return lower, upper
     if len(centres) < 2:
         raise InputError(
             f"A grid with a single {axis.name} does not say how wide its cells are, so it cannot "
             "be regridded. Use a larger region."
         )
-    gaps, widths = np.diff(centres), cell_widths(centres)
-    # The space between two separate boxes belongs to neither.
-    lower = centres - np.minimum(np.r_[gaps[0], gaps], 1.5 * widths) / 2
-    upper = centres + np.minimum(np.r_[gaps, gaps[-1]], 1.5 * widths) / 2
-    return (lower.clip(-90), upper.clip(max=90)) if axis.name == "lat" else (lower, upper)
+    return midway_edges(centres, str(axis.name))
 
 
 def _axis_shares(source: xr.DataArray, target: xr.DataArray) -> sparse.csr_array:

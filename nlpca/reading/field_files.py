@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from nlpca.conventions.areas import TO_EDGES
 from nlpca.conventions.missing import MASK_ALL, RANGE_ATTRS
 from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
@@ -57,7 +59,7 @@ def open_field(
     ----------
     path : path or list of paths
         A file or Zarr store, or a folder, glob or list of them, which are joined along time. GRIB
-        needs ``pip install 'nlpca[grib]'``.
+        needs ``pip install 'nlpca[grib]'``. A URL may be of OPeNDAP, NetCDF or a ``.zarr`` store.
     variable : str, optional
         Needed if the file holds several fields.
     lat, lon, time : pairs, optional
@@ -107,7 +109,7 @@ def open_field(
     with ExitStack() as stack:
         opened = [_open_part(file, variable, level, valid_range, stack) for file in files]
         parts = [part for part, _ in opened]
-        require_one_record(files, parts, [levels for _, levels in opened])
+        require_one_record([Path(file) for file in files], parts, [levels for _, levels in opened])
         parts, is_one_file = on_one_calendar(parts, stamps), len(files) == 1
         if time is not None and not is_one_file:
             parts = within(parts, time)
@@ -134,11 +136,11 @@ def open_field(
 
 
 def _open_part(
-    file: Path, variable: str | None, level: Any, valid_range: bool | None, stack: ExitStack
+    file: Path | str, variable: str | None, level: Any, valid_range: bool | None, stack: ExitStack
 ) -> tuple[xr.DataArray, dict[str, float]]:
     """One file's field with standard names, still unread, and the levels at which it lies."""
     dataset = stack.enter_context(open_whole(file, variable))
-    field = pick_variable(dataset, variable, file.name)
+    field = pick_variable(dataset, variable, Path(file).name)
     if area := area_variable(dataset, field):
         field = field.assign_coords(cell_area=dataset[area].variable)
     field, levels = pick_level(interpreted(field, dataset), level)
@@ -148,7 +150,7 @@ def _open_part(
     if valid_range is False:
         field.attrs = {key: value for key, value in field.attrs.items() if key not in RANGE_ATTRS}
     field.encoding |= {"source": str(file), MASK_ALL: valid_range}
-    needed = {"lat", "lon", "cell_area", "time", "lead", *field.dims}
+    needed = {"lat", "lon", "cell_area", "time", "lead", *field.dims, *chain(*TO_EDGES.values())}
     if "lead" in field.coords:
         needed.update(name for name, c in field.coords.variables.items() if is_dates(c))
     unneeded = [name for name in field.coords if name not in needed]

@@ -2,14 +2,16 @@
 
 import glob
 import os
+import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from nlpca.conventions.forecasts import MONTHLY_FORECASTS
+from nlpca.conventions.forecasts import MONTHLY_FORECASTS, is_chain_of_steps
 from nlpca.errors import InputError
 from nlpca.reading.choices import listed
 from nlpca.reading.classic_netcdf import is_cut_short
@@ -21,12 +23,21 @@ _SUFFIXES = (".nc", ".nc4", ".cdf", ".zarr", *_GRIB_SUFFIXES)
 _UNDECODED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 
-def find_files(path: PathLike | Sequence[PathLike]) -> list[Path]:
-    """The files or stores that a path, a folder, a glob or a list of them stands for."""
+def is_url(path: object) -> bool:
+    """Whether a path is a URL. One with a password is refused, since runs and reports record it."""
+    if re.match(r"\w\w+://[^/]*:[^/]*@", str(path)):
+        raise InputError("The URL holds a password. Take it out, and put it in ~/.netrc.")
+    return bool(re.match(r"\w\w+://", str(path)))
+
+
+def find_files(path: PathLike | Sequence[PathLike]) -> Sequence[Path | str]:
+    """The files or stores that a path, a folder, a glob or a list stands for. A URL stays text."""
     if not isinstance(path, str | os.PathLike):
         if not isinstance(path, Sequence) or not len(path):
             raise InputError(f"Expected a path or a list of paths, not {type(path).__name__}.")
         return [file for item in path for file in find_files(item)]
+    if is_url(path):
+        return [str(path)]
     place = Path(path).expanduser()
     if place.is_file() or any((place / name).exists() for name in ("zarr.json", ".zgroup")):
         return [place]
@@ -41,11 +52,13 @@ def find_files(path: PathLike | Sequence[PathLike]) -> list[Path]:
     return sorted(found)
 
 
-def open_whole(file: Path, variable: str | None = None) -> xr.Dataset:
+def open_whole(file: Path | str, variable: str | None = None) -> xr.Dataset:
     """A file's contents with undecoded times, unless it is cut short or of another format.
 
     A GRIB file can hold fields with different axes; `variable` chooses among those.
     """
+    if isinstance(file, str):
+        return _open_url(file)
     try:
         signature = b""
         if file.is_file():
@@ -65,6 +78,20 @@ def open_whole(file: Path, variable: str | None = None) -> xr.Dataset:
         raise
     except (OSError, ValueError, RuntimeError, EOFError, KeyError) as error:
         raise _unreadable(file, error) from error
+
+
+def _open_url(url: str) -> xr.Dataset:
+    try:
+        if url.rstrip("/").endswith(".zarr"):
+            return xr.open_dataset(url, engine="zarr", **_UNDECODED)
+        with suppress(OSError):  # it is no OPeNDAP server, and may be a plain file
+            return xr.open_dataset(url, engine="netcdf4", **_UNDECODED)
+        return xr.open_dataset(f"{url}#mode=bytes", engine="netcdf4", **_UNDECODED)
+    except Exception as error:  # each library that speaks a protocol has errors of its own
+        raise InputError(
+            f"{url} cannot be opened as OPeNDAP, NetCDF or Zarr ({error}). Check the address and "
+            "the connection, or download the file."
+        ) from error
 
 
 def _unreadable(file: Path, error: Exception) -> InputError:
@@ -97,6 +124,12 @@ def _open_grib(file: Path, variable: str | None) -> xr.Dataset:
         # The members of a lagged ensemble start on different days, and share a nominal start.
         start = "indexing_time" if "GRIB_indexingDate" in attrs else "time"
         groups = datasets(time_dims=("forecastMonth", start))
+    elif any(
+        is_chain_of_steps(group["time"].variable, group["valid_time"].variable)
+        for group in groups
+        if variable in (None, *group.data_vars)
+    ):  # along starts and steps, the hours that the file lacks would be empty maps
+        groups = datasets(time_dims=("valid_time",))
     holding = [group for group in groups if variable is None or variable in group.data_vars]
     if len(holding) == 1:
         return holding[0]

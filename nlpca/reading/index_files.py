@@ -97,7 +97,7 @@ def _read(
     encoding: str,
 ) -> xr.DataArray:
     if not file.is_file():
-        raise InputError(f"There is no index file at {file}. Check the path.")
+        raise InputError(f"There is no index file at {file}. Check it; download a URL first.")
     with file.open("rb") as stream:
         content = stream.read(_LARGEST_TEXT + 1)
     try:

@@ -15,7 +15,7 @@ from nlpca.preprocess.matching import converted_like
 from nlpca.reading.choices import listed
 from nlpca.times.axis import TimeAxis, is_submonthly
 from nlpca.times.calendar import calendar_of, day_of_month, is_dates, month_number, month_starts
-from nlpca.times.periods import PERIOD
+from nlpca.times.periods import PERIOD, period_name, season_months
 
 _NARROW = "Narrow the path to the files of one record"
 
@@ -105,9 +105,13 @@ def _concatenated(parts: list[xr.DataArray]) -> xr.DataArray:
             )
         parts[number] = converted_like(on_grid(part, grid, "the first file"), first)
     field = xr.concat(parts, "time", coords=dated or "minimal", compat="override", join="override")
-    periods = {str(part["time"].attrs.get(PERIOD, "")) for part in parts}
-    if len(periods) > 1 and "" not in periods:  # as with a file for each season
-        field["time"].attrs[PERIOD] = " ".join(sorted(set(" ".join(periods).split())))
+    seasons = {name for part in parts for name in str(part["time"].attrs.get(PERIOD, "")).split()}
+    if len(seasons) > 1:  # as with a file for each. They count if they are evenly spaced.
+        months = season_months(min(seasons - {"monthly"}))
+        joint = period_name(months[0] - 1, len(months), max(12 // len(seasons), 1))
+        field["time"].attrs.pop(PERIOD, None)
+        if set(joint.split()) == seasons:
+            field["time"].attrs[PERIOD] = joint
     return with_resolved_dates(field, field["time"].values) if is_dates(field["time"]) else field
 
 

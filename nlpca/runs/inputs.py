@@ -18,6 +18,7 @@ from nlpca.grids.regions import select_region
 from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.choices import listed
 from nlpca.reading.field_files import open_field
+from nlpca.reading.formats import is_url
 from nlpca.runs.config import DataConfig
 from nlpca.runs.notes import Notes
 from nlpca.times.axis import TimeAxis
@@ -134,4 +135,4 @@ def named_as_typed(options: Iterable[str], group: str) -> Iterator[None]:
 
 
 def _absolute(path: str | None) -> str | None:
-    return path and str(Path(path).expanduser().absolute())
+    return path if not path or is_url(path) else str(Path(path).expanduser().absolute())

@@ -245,3 +245,16 @@ def test_observed_annual_files(data_dir):
     assert months_of(record.time[[0, -1]]) == ["1948-01", "2015-01"]
     assert months_of(valid_time(hindcast)[0, :2]) == ["1955-01", "1956-01"]
     assert "cell_area" in record.coords
+
+
+@pytest.mark.parametrize(("units", "in_a_day"), [("s", 86400), ("h", 24), ("d", 1)])
+def test_leads_in_units_that_are_written_as_symbols(field, saved, units, in_a_day):
+    lead = ("lead", in_a_day * np.array([0, 3]), {"units": units})
+    forecast = field[:1].expand_dims(lead=2).assign_coords(lead=lead)
+    assert valid_time(open_field(saved(forecast))).dt.day.values.tolist() == [[1, 4]]
+
+
+@pytest.mark.parametrize(("first", "month"), [(0, "2000-12"), (0.5, "2001-01"), (1, "2001-01")])
+def test_months_are_counted_from_the_origins_day(field, saved, first, month):
+    dated = numbered(field, first + np.arange(48), units="months since 2000-12-31")
+    assert months_of(open_field(saved(dated)).time)[0] == month

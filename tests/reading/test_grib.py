@@ -4,10 +4,13 @@ import sys
 import eccodes
 import numpy as np
 import pytest
+import xarray as xr
 
 from nlpca.errors import InputError
+from nlpca.grids.axes import as_field
 from nlpca.reading.field_files import open_field
 from nlpca.times.leads import valid_time
+from tests.made import assert_same
 
 GRID = {
     "Ni": 3,
@@ -116,3 +119,21 @@ def test_observed_files(data_dir, tmp_path):
     assert months_of(valid_time(forecast)[:, 0]) == ["2016-01", "2016-02"]
     assert forecast.notnull().all()
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_hourly_accumulations_are_one_record(tmp_path):
+    starts_and_steps = [(1800, 20071231, 6), (1800, 20071231, 12), (600, 20080101, 6)]
+    messages = [
+        {"shortName": "tp", "dataType": "fc", "dataDate": date, "dataTime": time, "step": step}
+        for time, date, step in starts_and_steps
+    ]
+    path = write_grib(tmp_path / "era5.grib", messages)
+    opened = open_field(path)
+    assert opened.dims == ("time", "lat", "lon") and opened.time.dt.hour.values.tolist() == [
+        0,
+        6,
+        12,
+    ]
+    np.testing.assert_allclose(opened.sel(lat=10, lon=100), [0, 10, 20], atol=1e-3)
+    own = xr.load_dataarray(path, engine="cfgrib", indexpath="", decode_timedelta=True)
+    assert_same(as_field(own).dropna("time"), opened)

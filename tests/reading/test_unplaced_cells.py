@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import xarray as xr
 
 import nlpca
@@ -16,3 +17,13 @@ def test_fill_values_in_a_curvilinear_grid_do_not_spoil_their_neighbours_areas()
     np.testing.assert_allclose(cell_areas(field), 1, atol=0.02)
     model = nlpca.EOF(n_modes=2).fit(raw)
     np.testing.assert_allclose(model.transform(raw), model.scores(), atol=1e-9)
+
+
+@pytest.mark.parametrize("mark", [(-1, -1), (-1, 359), (0, 0)])
+def test_cells_beside_nemos_unused_ones_keep_their_own_areas(mark):
+    lon, lat = np.meshgrid(np.arange(100.0, 120, 2), np.arange(50.0, 80, 2))
+    expected, values = np.cos(np.deg2rad(lat)), np.ones(lat.shape)
+    values[-4:, 3:6], lat[-4:, 3:6], lon[-4:, 3:6] = np.nan, *mark
+    coords = {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}
+    areas = cell_areas(nlpca.as_field(xr.DataArray(values, coords, ("j", "i")))).values
+    np.testing.assert_allclose(areas[values == 1], (expected / expected.max())[values == 1], 0.01)

@@ -184,14 +184,15 @@ def test_wrf_repeats_its_grid_at_every_time(saved):
 
 @pytest.mark.parametrize("names", [("rlat", "rlon"), ("y", "x"), ("lat", "lon")])
 @pytest.mark.parametrize("pole", [(39.25, -162.0, 0.0), (-20.0, 50.0, 30.0)])
-def test_a_rotated_grid_is_placed_as_proj_places_it(saved, names, pole):
+@pytest.mark.parametrize("declared", ["pole", "crs: lat lon pole: rlat rlon"])
+def test_a_rotated_grid_is_placed_as_proj_places_it(saved, names, pole, declared):
     pyproj = pytest.importorskip("pyproj")
     keys = ("grid_north_pole_latitude", "grid_north_pole_longitude", "north_pole_grid_longitude")
     mapping = {
         "grid_mapping_name": "rotated_latitude_longitude",
         **dict(zip(keys, pole, strict=True)),
     }
-    field = make_field(3, lon=range(-20, 21, 5)).assign_attrs(grid_mapping="pole")
+    field = make_field(3, lon=range(-20, 21, 5)).assign_attrs(grid_mapping=declared)
     crs = pyproj.CRS.from_cf(mapping)
     to_earth = pyproj.Transformer.from_crs(crs, crs.source_crs, always_xy=True)
     lon, lat = to_earth.transform(*np.meshgrid(field.lon, field.lat))
