@@ -1,8 +1,8 @@
 """Conservative regridding between rectilinear grids, curvilinear grids and meshes."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from math import prod
 from typing import Any
@@ -12,7 +12,7 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims, named, ordered, standardised
-from nlpca.grids.cells import describe_grid, on_grid
+from nlpca.grids.cells import describe_grid, flat_areas, on_grid
 from nlpca.grids.maps import labelled_like
 from nlpca.grids.regions import Span, eastwards
 from nlpca.memory import require_memory
@@ -26,6 +26,8 @@ _ROUNDING = 1e-4
 _MARGIN = 5.0  # degrees: half a cell of each of two coarse grids
 # A mesh of the ocean has no cells on land, and its coasts are not those of another grid.
 _MOST_BEYOND_A_MESH = 0.05
+_INSIDE = 0.9  # the share of a coarse cell that a fitted grid must cover
+_COARSER = 1.05  # the ratio of two grids' cell areas beyond which they are not alike
 
 
 def regrid(field: xr.DataArray, like: xr.DataArray, *, min_coverage: float = 0.5) -> xr.DataArray:
@@ -33,8 +35,9 @@ def regrid(field: xr.DataArray, like: xr.DataArray, *, min_coverage: float = 0.5
 
     A new cell gets sum(a x) / sum(a) over the old cells that have a value x, where a is the area
     that the two share. Missing cells, such as land, therefore never enter a value. Either grid may
-    be rectilinear, curvilinear or a mesh. A rectilinear cell ends midway to the next centre, and
-    its overlaps are exact. Any other cell is the area nearest to its centre, sampled by points.
+    be rectilinear, curvilinear or a mesh. A rectilinear cell ends at its file's bounds or else
+    midway to the next centre, and its overlaps are exact. Any other cell is the area nearest to its
+    centre, sampled by points.
 
     Parameters
     ----------
@@ -88,7 +91,7 @@ def on_fitted_grid(
     try:
         return on_grid(field, grid, whose)
     except InputError:
-        if not (_has_map(field) and _has_map(grid)) or _are_stations(field, grid):
+        if not _can_regrid(field, grid):
             raise
     from nlpca.grids.overlaps import is_rectilinear, overlap_shares
 
@@ -109,6 +112,31 @@ def on_fitted_grid(
     elif notice not in notices:
         notices.append(notice)
     return field
+
+
+def coarsener(
+    field: xr.DataArray, grid: xr.DataArray
+) -> Callable[[xr.DataArray], xr.DataArray] | None:
+    """What averages maps on `grid` onto the cells of `field`, if those are larger; else None.
+
+    A fine climatology is subtracted from coarse data in that form. Otherwise its detail, which the
+    data lacks, would stay in the anomalies as a constant error. Finer data is best averaged first.
+    """
+    with suppress(InputError):
+        on_grid(field, grid, "")
+        return None
+    if not _can_regrid(field, grid):
+        return None
+    from nlpca.grids.overlaps import overlap_shares
+
+    shares = overlap_shares(field, grid)
+    sizes = shares.sum(0)  # of the field's cells, in cells of `grid`
+    if sizes @ sizes <= _COARSER * sizes.sum():
+        return None
+    # The mean state of a cell that reaches beyond the grid is unknown, so it becomes a gap.
+    inside = overlap_shares(grid, field).sum(1)[:, None] > _INSIDE
+    overlaps = shares.T.multiply(flat_areas(grid, map_dims(grid))).multiply(inside).tocsr()
+    return lambda maps: _averaged(maps, field, overlaps, 0)
 
 
 def with_margin(lat: Span, lon: Span) -> tuple[Any, Any]:
@@ -138,10 +166,11 @@ def _has_map(field: xr.DataArray) -> bool:
     )
 
 
-def _are_stations(field: xr.DataArray, grid: xr.DataArray) -> bool:
+def _can_regrid(field: xr.DataArray, grid: xr.DataArray) -> bool:
     """Named points are matched by name: one that is missing is not its neighbours' mean."""
     dims = map_dims(grid)
-    return len(dims) == 1 and dims[0] in grid.xindexes and dims[0] in field.xindexes
+    are_stations = len(dims) == 1 and dims[0] in grid.xindexes and dims[0] in field.xindexes
+    return _has_map(field) and _has_map(grid) and not are_stations
 
 
 def _map_of(field: xr.DataArray) -> xr.DataArray:

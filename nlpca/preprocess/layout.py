@@ -110,7 +110,8 @@ class Layout:
     def to_matrix(self, data: Any, *, check_range: bool = True) -> tuple[Matrix, Samples]:
         """New data cropped, converted, centred, weighted and filled by what the fit saw alone."""
         check_flag("check_range", check_range)
-        array = for_projecting(data, self.mask, bare_fit=self.bare)
+        mean = self.to_field(xr.DataArray(0 * self.mean, dims="feature"))
+        array = for_projecting(data, mean, bare_fit=self.bare)
         n_row_axes = array.ndim - self.mask.ndim
         raw = TiledMatrix.of(array.data, n_row_axes).select(
             columns=np.flatnonzero(self.mask.values)

@@ -5,6 +5,7 @@ import xarray as xr
 
 from nlpca.conventions.units import Attrs, conversion, declares_anomaly
 from nlpca.errors import InputError
+from nlpca.grids.regridding import coarsener, on_fitted_grid
 from nlpca.tiles.chunks import evenly, map_tiles
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import mean_map, rms
@@ -55,6 +56,16 @@ def checked_conversion(
             + (_DECLARE if offset else "If the data is right as it is, pass check_range=False.")
         )
     return scale, offset
+
+
+def on_grid_of_mean(field: xr.DataArray, mean: xr.DataArray) -> xr.DataArray:
+    """`on_fitted_grid`, with coarser data regridded as its departures from the fitted `mean`."""
+    if (coarsen := coarsener(field, mean)) is None:
+        return on_fitted_grid(field, mean)
+    mean = (mean / conversion(field.attrs, mean.attrs)[0]).astype(field.dtype)
+    field = on_fitted_grid(field, coarse := coarsen(mean))
+    field = on_fitted_grid(field.copy(data=field.data - coarse.values), mean)
+    return field.copy(data=field.data + mean.values)
 
 
 def sampled_spread(matrix: TiledMatrix, mean: np.ndarray) -> float:

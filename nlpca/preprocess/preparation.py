@@ -12,7 +12,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.maps import along_valid_time, as_maps, in_order_of, map_dates, samples_first
 from nlpca.grids.regions import Span
-from nlpca.grids.regridding import on_fitted_grid
+from nlpca.grids.regridding import coarsener, on_fitted_grid
 from nlpca.options import check_flag
 from nlpca.parameters import Parameters
 from nlpca.preprocess.annual_cycle import (
@@ -29,7 +29,7 @@ from nlpca.preprocess.filters import (
     running_mean,
     whole_windows,
 )
-from nlpca.preprocess.matching import checked_conversion, converted, sampled_spread
+from nlpca.preprocess.matching import checked_conversion, converted, on_grid_of_mean, sampled_spread
 from nlpca.preprocess.members import OFFSETS_KEPT, of_members
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.scaling import divided, fit_scale
@@ -281,9 +281,11 @@ class Preparation(Parameters):
                 TimeAxis.of(field), "The preparation", same_step=self.look_ahead > 0
             )
         fitted = fitted.with_maps(lambda maps: of_members(maps, field))
-        scale, offset = 1.0, 0.0
+        scale, offset, coarse = 1.0, 0.0, None
         if (mean := fitted.mean) is not None:
-            field = on_fitted_grid(field, mean.copy())
+            if (self.anomalies or fitted.trend is not None) and (coarsen := coarsener(field, mean)):
+                coarse, mean = fitted.with_maps(coarsen), coarsen(mean)
+            field = on_grid_of_mean(field, mean.copy())
             n_leading = field.ndim - mean.ndim
             scale, offset = checked_conversion(
                 TiledMatrix.of(field.data, n_leading),
@@ -293,12 +295,11 @@ class Preparation(Parameters):
                 mean.attrs,
                 check_range=check_range,
             )
-        if fitted.climatology is None:
+        if (normals := (coarse or fitted).climatology) is None:
             field = converted(field, scale, offset)
         else:
-            dates = map_dates(field, n_leading)
-            field = without_cycle(field, dates, fitted.climatology, scale, offset)
-        return in_order_of(raw, self._remaining_steps(field, n_leading, fitted))
+            field = without_cycle(field, map_dates(field, n_leading), normals, scale, offset)
+        return in_order_of(raw, self._remaining_steps(field, n_leading, fitted, coarse))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing, so that a scikit-learn pipeline can set the output of its later steps.
@@ -498,9 +499,12 @@ class Preparation(Parameters):
         return self._fitted
 
     def _remaining_steps(
-        self, field: xr.DataArray, n_leading: int, fitted: _Fitted
+        self, field: xr.DataArray, n_leading: int, fitted: _Fitted, coarse: _Fitted | None = None
     ) -> xr.DataArray:
-        """Every step after the annual cycle. Each first learns what `fitted` still lacks."""
+        """Every step after the annual cycle. Each first learns what `fitted` still lacks.
+
+        `coarse` is `fitted` on the grid of a coarser field, which is regridded after its trend.
+        """
         n_map_axes = field.ndim - n_leading
         field = field.copy(deep=False)
         field.encoding = {}
@@ -517,8 +521,11 @@ class Preparation(Parameters):
         if degree := trend_degree(self.detrend):
             if fitted.trend is None:
                 fitted.trend = fit_trend(field, n_leading, degree)
-            field = without_trend(field, n_leading, fitted.trend, fitted.trend_cycle)
-        elif self.detrend:
+            trend = fitted.trend if coarse is None or coarse.trend is None else coarse.trend
+            field = without_trend(field, n_leading, trend, fitted.trend_cycle)
+        if coarse and fitted.mean is not None:
+            field = on_fitted_grid(field, fitted.mean.copy())
+        if self.detrend == "global_mean":
             field = without_map_mean(field, n_leading + ("member" in field.dims[n_leading:]))
         dims = field.dims
         if self.running_mean > 1:

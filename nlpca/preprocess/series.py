@@ -10,7 +10,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims, named
 from nlpca.grids.cells import describe_grid
 from nlpca.grids.maps import with_years_ascending
-from nlpca.grids.regridding import on_fitted_grid
+from nlpca.preprocess.matching import on_grid_of_mean
 from nlpca.tiles.chunks import load_or_chunk
 from nlpca.times.axis import TimeAxis
 
@@ -54,7 +54,7 @@ def for_fitting(data: Any, dim: Hashable) -> tuple[xr.DataArray, int]:
 
 
 def for_projecting(data: Any, grid: xr.DataArray, *, bare_fit: bool) -> xr.DataArray:
-    """New data with the fitted grid's axes last."""
+    """New data with the axes of `grid`, the fitted mean map, last."""
     if isinstance(data, xr.DataArray) and bare_fit:
         # The fit saw values by position, so these must not be turned or sorted by their labels.
         features = data.dims[-grid.ndim :]
@@ -62,7 +62,7 @@ def for_projecting(data: Any, grid: xr.DataArray, *, bare_fit: bool) -> xr.DataA
         names = dict(zip(features, grid.dims, strict=False))
         field = as_field(data.drop_vars(labels).rename(names))
     elif isinstance(data, xr.DataArray | xr.Dataset):
-        field = on_fitted_grid(as_field(data), grid)
+        field = on_grid_of_mean(as_field(data), grid)
         return field.transpose("year", ...) if "year" in field.dims[: -grid.ndim] else field
     elif map_dims(grid):
         raise InputError(

@@ -146,3 +146,63 @@ def test_a_missing_station_is_not_made_up_from_its_neighbours():
     stations = stations.assign_coords(cell=np.arange(stations.sizes["cell"]))
     with pytest.raises(InputError, match="another grid"):
         nlpca.EOF().fit(stations).transform(stations.isel(cell=slice(1, None)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [None, {"anomalies": False, "running_mean": 3}, {"detrend": 1, "smooth_121": True}],
+    ids=str,
+)
+@pytest.mark.parametrize("form", [kelvin, as_curvilinear])
+def test_coarse_data_is_not_charged_with_the_detail_of_the_fitted_mean(options, form, caplog):
+    coarse = make_field(lon=range(120, 240, 10))
+    fine = halved(coarse[:, 1:-1, 1:-1])
+    detail = xr.DataArray(np.resize([1.0, -1.0], 20), dims="lon")  # which no coarse cell shows
+    if options and "detrend" in options:
+        detail = detail * (np.cos(fine.time.dt.month) + np.linspace(1, 2, 48))
+    prepare = options and nlpca.Preparation(**options)
+    model = nlpca.EOF(n_modes=2, prepare=prepare).fit(fine.copy(data=fine + detail))
+    np.testing.assert_allclose(model.transform(form(coarse)), model.scores(), atol=0.02)
+    assert caplog.text.count("Regridded the data from") == 1
+
+
+def test_a_gaussian_grid_reaches_the_poles_and_a_cropped_one_does_not():
+    sines, weights = np.polynomial.legendre.leggauss(64)
+    t42 = globe(64, 16).assign_coords(lat=np.rad2deg(np.arcsin(sines))) ** 2
+    polar = globe(181, 8).assign_coords(lat=np.arange(-90.0, 91))
+    assert regrid(t42, polar).notnull().all() and regrid(t42[:-1], polar)[-1].isnull().all()
+    mean = nlpca.area_mean(regrid(t42, polar))
+    assert mean == pytest.approx(weights @ t42.values.mean(1) / 2, rel=1e-3)
+
+
+def test_a_files_cell_bounds_give_the_edges_and_the_areas(saved):
+    edges = np.array([40.0, 10, 5, 0])
+    lat = ("lat", [15.0, 7, 2], {"bounds": "span"})
+    field = xr.DataArray(
+        np.outer([1.0, 2, 3], np.ones(4)), {"lat": lat, "lon": range(0, 360, 90)}, ("lat", "lon")
+    )
+    file = field.to_dataset(name="x").assign(span=(("lat", "nv"), np.c_[edges[:-1], edges[1:]]))
+    opened = nlpca.open_field(saved(file), "x")
+    mean = np.average([1, 2, 3], weights=np.diff(np.sin(np.deg2rad(edges))))
+    assert nlpca.area_mean(opened) == pytest.approx(mean)
+    np.testing.assert_allclose(regrid(opened, field[:2].assign_coords(lat=[20, 60]))[0], mean)
+    thinned = opened[::2]  # whose cells no longer meet
+    assert regrid(thinned, field[:2].assign_coords(lat=[7, 8])).notnull().all()
+
+
+def test_the_corners_of_a_mesh_give_its_areas(saved):
+    corners = np.deg2rad([[[0, 0, 1], [0, 0, 2]], [[0, 1, 0], [10, 12, 10]]])
+    coords = {
+        axis: ("cell", x.mean(1), {"units": "radian", "bounds": f"{axis}_bnds"})
+        for axis, x in zip(("lat", "lon"), corners, strict=True)
+    }
+    bounds = {f"{axis}_bnds": (("cell", "nv"), x) for axis, x in zip(coords, corners, strict=True)}
+    mesh = nlpca.open_field(saved(xr.Dataset({"x": ("cell", [0.0, 1]), **bounds}, coords)))
+    assert nlpca.area_mean(mesh) == pytest.approx(0.8, abs=1e-3)
+
+
+def test_coarse_cells_that_reach_beyond_the_fitted_region_leave_no_bias():
+    sst = nlpca.simulated_pacific(years=10)
+    model = nlpca.EOF(n_modes=3, prepare=nlpca.Preparation()).fit(sst[:, 8:-8, 10:-12])
+    bias = model.transform(regrid(sst, sst[:, ::3, ::3])).mean("time") / model.scores().std("time")
+    assert abs(bias).max() < 1e-3
