@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any
 
+import cftime
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from nlpca.errors import InputError
@@ -21,6 +23,8 @@ _MAKERS: dict[str, Any] = {
     "range": range,
     "slice": slice,
     "date": np.datetime64,
+    "model_date": lambda name, parts: cftime.datetime(*parts, calendar=name),  # type: ignore[misc]
+    "period": pd.Period,
 }
 
 
@@ -60,6 +64,10 @@ def describe(value: Any) -> Any:
         return {type(value).__name__: describe([value.start, value.stop, value.step])}
     if isinstance(value, date | np.datetime64):
         return {"date": [str(np.datetime64(value))]}
+    if isinstance(value, cftime.datetime):
+        return {"model_date": [value.calendar, [*value.timetuple()[:6], value.microsecond]]}
+    if isinstance(value, pd.Period):
+        return {"period": [str(value), value.freqstr]}
     if isinstance(value, Mapping):
         return {"by_name": {key: describe(item) for key, item in value.items()}}
     if callable(value):

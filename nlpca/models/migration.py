@@ -12,7 +12,7 @@ import xarray as xr
 
 from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.groups import Groups, nest, unnest
+from nlpca.groups import Groups, describe, nest, unnest
 from nlpca.models.nlpca_migration import update_tables
 from nlpca.preprocess.several import ONLY
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
@@ -41,6 +41,7 @@ def migrate(model: dict[str, Any], groups: Groups, version: int) -> None:
 
 
 def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
+    _base_as_dates(model, groups)
     reducer = model["options"].get("embedding") or model
     if reducer["class"] == "Isomap":  # which linked samples however near in time
         reducer["options"]["min_separation"] = 0
@@ -55,6 +56,23 @@ def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
     for name, group in groups.items():
         if name.endswith("preparation/fitted"):
             del group.attrs["steps_per_year"]
+
+
+def _base_as_dates(model: dict[str, Any], groups: Groups) -> None:
+    """A base of NumPy's dates was saved as nanoseconds since 1970, so 0 may be a date or a year."""
+    spans = [x.attrs.get("base", "") for group in groups.values() for x in group.values()]
+
+    def dated(end: Any) -> Any:
+        is_date = isinstance(end, int) and (abs(end) > 9999 or (not end and "1970-" in str(spans)))
+        return describe(np.datetime64(end, "ns")) if is_date else end
+
+    def mended(options: dict[str, Any]) -> dict[str, Any]:
+        has_base = isinstance(options.get("base"), list)
+        return options | {"base": [dated(end) for end in options["base"]]} if has_base else options
+
+    model |= json.loads(json.dumps(model), object_hook=mended)
+    for group in (group for group in groups.values() if "options" in group.attrs):
+        group.attrs["options"] = json.dumps(json.loads(group.attrs["options"], object_hook=mended))
 
 
 def _declare_times(groups: Groups) -> None:

@@ -3,6 +3,7 @@ import shutil
 from datetime import date, datetime
 from pathlib import Path
 
+import cftime
 import numpy as np
 import pandas as pd
 import pytest
@@ -174,6 +175,8 @@ def test_a_change_inside_an_option_does_not_reach_the_file(sst, tmp_path):
         (np.datetime64("1951-01-01", "ns"), np.datetime64("1960")),
         (pd.Timestamp("1951-03-01"), datetime(1960, 1, 1, 12)),
         (date(1951, 1, 1), date(1960, 1, 1)),
+        (cftime.Datetime360Day(1, 2, 30), cftime.DatetimeNoLeap(60, 1, 1, 12, 30)),
+        (pd.Period("1951"), pd.Period("1960-06")),
     ],
 )
 def test_options_come_back_equal(base):
@@ -185,3 +188,15 @@ def test_a_base_taken_from_the_dates_gives_the_same_fit_again(sst, tmp_path):
     model = nlpca.EOF(prepare=nlpca.Preparation(base=sst["time"].values[[12, 71]])).fit(sst)
     model.save(tmp_path / "model.nc")
     xr.testing.assert_identical(nlpca.load(tmp_path / "model.nc").fit(sst).scores(), model.scores())
+
+
+def test_a_base_that_format_2_saved_as_nanoseconds_is_dates_again(tmp_path):
+    dates = np.array(["1981-01-01", "2000-12-01"], "datetime64[ns]")
+    tree = xr.load_datatree(STORED / "format_2/nlpca/model.nc", decode_timedelta=False)
+    for ends, expected in ((dates.tolist(), list(dates)), ([0, 2000], [0, 2000])):
+        old = tree.copy(deep=True)
+        for attrs, key in ((old.attrs, "model"), (old["preparation"].attrs, "options")):
+            attrs[key] = attrs[key].replace('"base": null', f'"base": {ends}')
+        old.to_netcdf(tmp_path / "old.nc")
+        model = nlpca.load(tmp_path / "old.nc")
+        assert model.prepare.base == model.preparation_.base == expected
