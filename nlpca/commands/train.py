@@ -56,6 +56,12 @@ def repeated(folder: Path, overrides: list[str]) -> TrainConfig:
     """The options of the run in `folder`, which may be a stranger's, under the user's own."""
     stored = replace(read_config(folder), imports=[], scheduler=None, overwrite=False)
     given = OmegaConf.from_dotlist([override.lstrip("+") for override in overrides])
+    for group in ("data", "model", "experiment"):
+        if isinstance(given.get(group), str):
+            raise InputError(
+                f"repeat= takes changes of single options, such as ++model.seed=1, but not "
+                f"{group}={given[group]}. For that, train without repeat=."
+            )
     merged: Any = OmegaConf.merge(literal(asdict(stored)), given)
     config = typed(merged, TrainConfig)
     for options in (config.model, *config.variants.values()):

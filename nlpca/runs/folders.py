@@ -53,6 +53,17 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def reading(file: Path, cure: str = "Copy the run again, or train again.") -> Iterator[Path]:
+    """Turn the block's failure to read one of a run's files into a message."""
+    try:
+        yield file
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # the readers of YAML, JSON and NetCDF each have their own
+        raise InputError(f"{file} is missing, damaged or not nlpca's. {cure}") from error
+
+
 def files_to_replace(folder: Path, names: Iterable[str], overwrite: bool) -> list[str]:
     """Those of `names` that `folder` holds already, which are refused without `overwrite`."""
     if (taken := [name for name in names if (folder / name).exists()]) and not overwrite:

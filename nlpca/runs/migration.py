@@ -22,6 +22,7 @@ from nlpca.runs.config import DataConfig, TrainConfig, literal
 from nlpca.runs.fingerprint import gives_fitted_scores
 
 RUN_FORMAT = 3
+FIRST_SEALED_FORMAT = 3  # before, analyses.nc had no checksum
 
 # NLPCA's test against noise and its consensus were other than today's, and its report must say so.
 _WORDING_OF_FORMAT_1 = {

@@ -15,7 +15,7 @@ from nlpca.notices import gaps_unreported
 from nlpca.preprocess.drift import remove_drift
 from nlpca.preprocess.several import Maps, by_field, first_field
 from nlpca.reading.joining import common_dates
-from nlpca.runs import further_fields, inputs
+from nlpca.runs import folders, further_fields, inputs
 from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, typed
 from nlpca.runs.fingerprint import is_unchanged
 from nlpca.runs.notes import Notes
@@ -119,7 +119,11 @@ class Results(dict[str, Any]):
             name: values.to_dataset(name=name) if isinstance(values, xr.DataArray) else values
             for name, values in self.items()
         }
-        for name, old in (read_groups(earlier) if earlier and earlier.exists() else {}).items():
+        before = {}
+        if earlier and earlier.exists():
+            with folders.reading(earlier, "Move it out of the folder, and evaluate again."):
+                before = read_groups(earlier)
+        for name, old in before.items():
             own = name.removesuffix("_earlier")
             if own not in self or not set(old) <= set(groups[own]):
                 kept = f"{own}_earlier" if own in self else name

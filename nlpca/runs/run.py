@@ -12,7 +12,7 @@ import xarray as xr
 from omegaconf import OmegaConf
 
 from nlpca.errors import InputError
-from nlpca.files import write_netcdf, write_text
+from nlpca.files import is_sealed, write_netcdf, write_text
 from nlpca.groups import Groups
 from nlpca.models.storage import load, read_groups
 from nlpca.preprocess.layout import Layout
@@ -89,9 +89,11 @@ class Run:
                 model.save(staging / name)
             if (climatology := self.climatology) is not None:
                 write_netcdf(staging / folders.CLIMATOLOGY, climatology)
-            write_netcdf(staging / folders.ANALYSES, xr.DataTree.from_dict(self.analyses))
+            analyses = xr.DataTree.from_dict(self.analyses)
+            write_netcdf(staging / folders.ANALYSES, analyses, sealed=True)
             write_text(staging / folders.CONFIG, OmegaConf.to_yaml(literal(asdict(self.config))))
             metrics = self.metrics | {"date": now(), "format": migration.RUN_FORMAT}
+            metrics["has_classifier"] = self.classifier is not None
             write_text(staging / folders.METRICS, json.dumps(metrics, indent=2, allow_nan=False))
             _move_in(staging, folder)
         finally:
@@ -108,8 +110,11 @@ class Run:
         for name, changes in {folders.MAIN_MODEL: {}, **config.variants}.items():
             network = trusted_network(config.model | changes, imports)
             models[name] = load(folder / folders.model_file(name), network=network)
-        run = cls(config, models, None, read_groups(folder / folders.ANALYSES), metrics)
-        if (folder / folders.CLASSIFIER).exists():
+        with folders.reading(folder / folders.ANALYSES) as file:
+            if not is_sealed(file) and metrics["format"] >= migration.FIRST_SEALED_FORMAT:
+                raise ValueError("The file has lost its checksum.")
+            run = cls(config, models, None, read_groups(file), metrics)
+        if metrics.get("has_classifier") or (folder / folders.CLASSIFIER).exists():
             run.classifier = load(folder / folders.CLASSIFIER)
         migration.update_run(run, metrics["format"], folder)
         return run
@@ -117,8 +122,9 @@ class Run:
 
 def read_config(folder: Path) -> TrainConfig:
     """A finished run's options. They may be a stranger's, so nothing in them is resolved."""
-    stored: Any = OmegaConf.to_container(OmegaConf.load(folder / folders.CONFIG))
-    options = migration.updated_options(stored, read_metrics(folder)["format"], folder)
+    with folders.reading(folder / folders.CONFIG) as file:
+        stored: Any = OmegaConf.to_container(OmegaConf.load(file))
+        options = migration.updated_options(stored, read_metrics(folder)["format"], folder)
     return typed(literal(options, unescaped_only=True), TrainConfig)
 
 
@@ -129,11 +135,9 @@ def now() -> str:
 
 def read_metrics(folder: Path) -> Metrics:
     """A finished run's metrics."""
-    try:
-        metrics = json.loads((folder / folders.METRICS).read_text(encoding="utf-8"))
-        version = metrics["format"]
-    except (ValueError, KeyError) as error:
-        raise InputError(f"{folder / folders.METRICS} is damaged or not nlpca's.") from error
+    with folders.reading(folder / folders.METRICS) as file:
+        metrics = json.loads(file.read_text(encoding="utf-8"))
+        version = int(metrics["format"])
     if version > migration.RUN_FORMAT:
         raise InputError(f"{folder} has run format {version}, which is too new. Upgrade nlpca.")
     return metrics

@@ -131,6 +131,31 @@ def test_a_moved_source_costs_no_result(evaluated, folder, undrawn, sst, tmp_pat
     assert "Left out: all that needs" not in report.text
 
 
+@pytest.mark.parametrize("name", ["analyses.nc", "config.yaml", "metrics.json", "results.nc"])
+def test_a_damaged_file_of_a_run_is_refused(evaluated, folder, name):
+    (folder / name).write_text("[1" if name == "config.yaml" else "[]")
+    with pytest.raises(InputError, match=rf"{name} is missing, damaged.* again\.$"):
+        evaluated(folder)
+
+
+def test_a_damaged_index_is_refused(folder):
+    content = (folder / "analyses.nc").read_bytes()
+    values = Run.read(folder).series("index").values[20:84].tobytes()
+    assert values in content
+    (folder / "analyses.nc").write_bytes(content.replace(values, bytes(len(values))))
+    with pytest.raises(InputError, match=r"analyses\.nc is missing, damaged"):
+        Run.read(folder)
+
+
+def test_a_run_that_lost_its_classifier_is_refused(folder):
+    run = Run.read(folder)
+    run.classifier = run.model  # any model will do
+    run.write(folder)
+    (folder / "classifier.nc").unlink()
+    with pytest.raises(InputError, match=r"classifier\.nc"):
+        Run.read(folder)
+
+
 def test_further_fields_move_with_the_main_one_or_alone(fit, results_of, sst, tmp_path):
     fit(sst, "classification.enabled=false", "+fields.west.lon=[120,180]")
     moved = str((tmp_path / "field.nc").rename(tmp_path / "moved.nc"))
@@ -187,6 +212,8 @@ def test_a_run_is_repeated_with_changes(folder, tmp_path, monkeypatch):
     first, again = (json.loads(Path(x, "metrics.json").read_text()) for x in ("run", "again"))
     assert again["models"]["model"] == first["models"]["model"] and "one" in again["models"]
     assert again["checksums"] == first["checksums"]
+    with pytest.raises(InputError, match="single options"):
+        repeated(folder, ["model=isomap"])
 
 
 @pytest.mark.parametrize("command", [cli.train, cli.evaluate, cli.compare])
