@@ -66,6 +66,8 @@ def repeated(folder: Path, overrides: list[str]) -> TrainConfig:
     config = typed(merged, TrainConfig)
     for options in (config.model, *config.variants.values()):
         trusted_network(options, config.imports)
+    typed_in = [override.partition("=")[2].strip("'\"") for override in overrides]
+    further_fields.refuse_stored_urls(config, typed_in, "give it again, as in ++data.path=URL")
     return config
 
 

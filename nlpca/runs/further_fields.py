@@ -1,7 +1,7 @@
 """The fields that a run fits beside its main one: `fields.NAME.*` in the commands."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,6 +11,7 @@ import xarray as xr
 from nlpca.errors import InputError
 from nlpca.options import check_choice
 from nlpca.preprocess.several import Maps
+from nlpca.reading.formats import is_url
 from nlpca.runs import inputs
 from nlpca.runs.config import DataConfig, TrainConfig, literal, typed
 
@@ -68,6 +69,17 @@ def relocated(config: TrainConfig, moved: Mapping[str, str | None]) -> TrainConf
         fields[name] = {key: getattr(before, key) for key in _OPTIONS} | {"path": moved[name]}
     path, areas = moved.get(_MAIN) or data.path, moved.get("cell_area") or data.cell_area
     return replace(config, data=replace(data, path=path, cell_area=areas), fields=fields)
+
+
+def refuse_stored_urls(config: TrainConfig, typed_in: Collection[Any], cure: str) -> None:
+    """A stored config may be a stranger's, so only a URL that the reader typed is contacted."""
+    for data in (config.data, *data_configs(config).values()):
+        for place in (data.path or data.url, data.cell_area):
+            if place not in typed_in and is_url(place):
+                raise InputError(
+                    f"The run names the URL {place}, and nlpca contacts only those that you type. "
+                    f"If you trust it, {cure}."
+                )
 
 
 def open_further(config: TrainConfig) -> dict[str, xr.DataArray]:

@@ -3,7 +3,6 @@
 Format 1 is nlpca 0.1.0's, and format 2 is 0.2.0's. The folder itself is not rewritten.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from nlpca.preprocess.annual_cycle import as_climatology, mean_and_spread
 from nlpca.preprocess.anomalies import anomalies
 from nlpca.preprocess.preparation import Preparation
 from nlpca.runs import folders, inputs
-from nlpca.runs.config import DataConfig, TrainConfig, literal
+from nlpca.runs.config import TrainConfig, literal
 from nlpca.runs.fingerprint import gives_fitted_scores
 
 RUN_FORMAT = 3
@@ -47,7 +46,7 @@ def updated_options(options: dict[str, Any], version: int, folder: Path) -> dict
 def update_run(run: Any, version: int, folder: Path) -> None:
     """Give a `Run` that was read from format `version` what that format did not store."""
     if version == 1:
-        _attach_preparation(run.fitted_models, run.config.data, folder)
+        _attach_preparation(run, folder)
         run.metrics["notes"] += _classifier_notes(run.config) if run.classifier else []
         run.metrics["wording"] = _WORDING_OF_FORMAT_1
     if version <= 2:
@@ -80,8 +79,9 @@ def _options_from_format_1(options: dict[str, Any], folder: Path) -> dict[str, A
     return literal(options | {"data": data})
 
 
-def _attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) -> None:
-    """Format 1's `models` took prepared data, and the run kept the climatology beside them."""
+def _attach_preparation(run: Any, folder: Path) -> None:
+    """Format 1's models took prepared data, and the run kept the climatology beside them."""
+    models, data = run.fitted_models, run.config.data
     if (unfitted := inputs.preparation(data)) is None:
         return
     climatology = xr.load_dataarray(folder / folders.CLIMATOLOGY) if data.anomalies else None
@@ -92,7 +92,7 @@ def _attach_preparation(models: Sequence[Any], data: DataConfig, folder: Path) -
     if data.detrend:
         # If the source cannot give the trend again, the preparation refuses data and says why.
         with suppress(InputError), gaps_unreported():
-            raw = inputs.open_raw(data)
+            raw = run.open_source()
             detrending = Preparation(anomalies=False, detrend=1)
             trend = detrending.fit(anomalies(raw, climatology=climatology)).to_groups()["trend"]
             whole = unfitted.restore(preparation.to_groups() | {"trend": trend})

@@ -65,7 +65,7 @@ class Results(dict[str, Any]):
         optional = self.notes.optional("all that needs the fitted field", cure=cure)
         # A file that the user has just pointed to must be the right one.
         with nullcontext() if any(self.config.moved.values()) else optional, gaps_unreported():
-            raw = self._by_name(inputs.open_raw(config.data), further_fields.open_further(config))
+            raw = self._by_name(self.run.open_source(), further_fields.open_further(config))
             raw = by_field(self._as_fitted, raw)
             if not is_unchanged(raw, self.run.analyses, self.run.reducer):
                 source = config.data.path or "The simulated data"

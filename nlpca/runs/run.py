@@ -18,7 +18,7 @@ from nlpca.models.storage import load, read_groups
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.several import first_field
-from nlpca.runs import folders, further_fields, migration
+from nlpca.runs import folders, further_fields, inputs, migration
 from nlpca.runs.config import TrainConfig, literal, typed
 from nlpca.runs.user_network import trusted_network
 
@@ -34,6 +34,7 @@ class Run:
     classifier: Any = None  # a PhaseClassifier, or None
     analyses: Groups = field(default_factory=dict)
     metrics: Metrics = field(default_factory=dict)
+    moved: Mapping[str, Any] = field(default_factory=dict)  # the paths that its reader typed
 
     @property
     def model(self) -> Any:
@@ -75,6 +76,12 @@ class Run:
         """The run's `index` or `oni`, if it has one."""
         return self.analyses[name][name] if name in self.analyses else None
 
+    def open_source(self) -> xr.DataArray:
+        """The main field as its source has it now. No URL is contacted but those in `moved`."""
+        cure = "give it as moved.data=URL, moved.cell_area=URL or +moved.FIELD=URL"
+        further_fields.refuse_stored_urls(self.config, self.moved.values(), cure)
+        return inputs.open_raw(self.config.data)
+
     def write(self, folder: Path) -> None:
         """Fill `folder`, replacing what an earlier run left there."""
         files = {folders.model_file(name): model for name, model in self.models.items()}
@@ -113,7 +120,7 @@ class Run:
         with folders.reading(folder / folders.ANALYSES) as file:
             if not is_sealed(file) and metrics["format"] >= migration.FIRST_SEALED_FORMAT:
                 raise ValueError("The file has lost its checksum.")
-            run = cls(config, models, None, read_groups(file), metrics)
+            run = cls(config, models, None, read_groups(file), metrics, moved)
         if metrics.get("has_classifier") or (folder / folders.CLASSIFIER).exists():
             run.classifier = load(folder / folders.CLASSIFIER)
         migration.update_run(run, metrics["format"], folder)

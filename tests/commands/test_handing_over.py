@@ -22,6 +22,7 @@ from nlpca.runs.run import Run
 
 PLAIN = ["model=eof", "model.n_modes=2", "classification.enabled=false"]
 STORED = Path(__file__).parents[1] / "stored"
+URL = "http://127.0.0.1:1/sst.nc"
 NETWORK = {"network": {"_target_": "marking.make"}}
 
 
@@ -56,6 +57,19 @@ def marker(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield marker
     sys.modules.pop("marking", None)
+
+
+@pytest.fixture
+def contacted(tmp_path, monkeypatch):
+    """The URLs that were opened. Each gives the fitted file."""
+    urls = []
+
+    def open_url(url):
+        urls.append(url)
+        return xr.open_dataset(tmp_path / "sst.nc", decode_times=False)
+
+    monkeypatch.setattr("nlpca.reading.formats._open_url", open_url)
+    return urls
 
 
 def edit(folder, **changes):
@@ -108,6 +122,37 @@ def test_a_stored_config_is_data(folder, marker, stored, results_of, tmp_path, m
     assert page.title == repeated(folder, []).title == "${oc.env:PRIVATE}"
     assert "reader's own" not in page.settings
     assert not repeated(folder, []).imports and not marker.exists()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"data": {"path": URL}},
+        {"data": {"cell_area": URL}},
+        {"data": {"source": "ersstv5", "path": None, "url": URL}},
+        {"fields": {"other": {"path": URL}}},
+    ],
+)
+def test_a_url_that_a_run_names_is_not_contacted(folder, contacted, changes):
+    edit(folder, **changes)
+    for use in (Run.read(folder).open_source, lambda: repeated(folder, [])):
+        with pytest.raises(InputError, match="only those that you type"):
+            use()
+    assert not contacted
+
+
+def test_a_url_is_contacted_once_it_is_typed(folder, contacted, results_of):
+    edit(folder, data={"path": URL})
+    results = results_of(Run.read(folder))
+    assert results.raw is None and "moved.data=URL" in " ".join(results.notes) and not contacted
+    assert results_of(Run.read(folder, moved={"data": URL})).raw is not None and contacted == [URL]
+    assert repeated(folder, [f"++data.path='{URL}'"]).data.path == URL
+
+
+def test_no_url_is_contacted_for_the_trend_of_format_1(contacted, tmp_path):
+    folder = shutil.copytree(STORED / "format_1/isomap", tmp_path / "old")
+    edit(folder, data={"path": URL, "detrend": True})
+    assert Run.read(folder).config.data.path == URL and not contacted
 
 
 def test_a_moved_source_costs_no_result(evaluated, folder, undrawn, sst, tmp_path):
