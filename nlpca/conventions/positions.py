@@ -11,6 +11,7 @@ from nlpca.conventions.names import names_axis
 from nlpca.errors import InputError
 from nlpca.times.calendar import unit_of
 
+_NEAR = 45  # degrees; more than any grid's spacing
 _ROTATED_POLE = "rotated_latitude_longitude"
 _ROTATED = {"grid_latitude": ("rlat", "lat", "y"), "grid_longitude": ("rlon", "lon", "x")}
 
@@ -101,7 +102,9 @@ def _unplaced(lat: xr.Variable, lon: xr.Variable) -> np.ndarray:
     unplaced = abs(lat.values) > 1e10
     for mark in (-1, 0):
         marked = ((lat == mark) & (lon % 360 == mark % 360)).values
-        if marked.sum() > 2:  # one cell may really lie there, and be repeated at a seam
+        is_near = ((abs(lat - mark) < _NEAR) & ((lon + _NEAR) % 360 < 2 * _NEAR)).values
+        # One cell may really lie there, among others, and be repeated at a seam.
+        if marked.sum() > 2 or not (is_near & ~marked).any():
             unplaced |= marked
     return unplaced
 

@@ -20,10 +20,11 @@ def test_fill_values_in_a_curvilinear_grid_do_not_spoil_their_neighbours_areas()
 
 
 @pytest.mark.parametrize("mark", [(-1, -1), (-1, 359), (0, 0)])
-def test_cells_beside_nemos_unused_ones_keep_their_own_areas(mark):
+@pytest.mark.parametrize("unused", [np.s_[-4:, 3:6], np.s_[-1, -1]])  # a region may cut a block
+def test_cells_beside_nemos_unused_ones_keep_their_own_areas(mark, unused):
     lon, lat = np.meshgrid(np.arange(100.0, 120, 2), np.arange(50.0, 80, 2))
     expected, values = np.cos(np.deg2rad(lat)), np.ones(lat.shape)
-    values[-4:, 3:6], lat[-4:, 3:6], lon[-4:, 3:6] = np.nan, *mark
+    values[unused], lat[unused], lon[unused] = np.nan, *mark
     coords = {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}
     areas = cell_areas(nlpca.as_field(xr.DataArray(values, coords, ("j", "i")))).values
     np.testing.assert_allclose(areas[values == 1], (expected / expected.max())[values == 1], 0.01)
