@@ -84,9 +84,10 @@ def _open_url(url: str) -> xr.Dataset:
     try:
         if url.rstrip("/").endswith(".zarr"):
             return xr.open_dataset(url, engine="zarr", **_UNDECODED)
-        with suppress(OSError):  # it is no OPeNDAP server, and may be a plain file
-            return xr.open_dataset(url, engine="netcdf4", **_UNDECODED)
-        return xr.open_dataset(f"{url}#mode=bytes", engine="netcdf4", **_UNDECODED)
+        # A plain file is tried first, since a failed try of OPeNDAP prints the server's reply.
+        with suppress(OSError):
+            return xr.open_dataset(f"{url}#mode=bytes", engine="netcdf4", **_UNDECODED)
+        return xr.open_dataset(url, engine="netcdf4", **_UNDECODED)
     except Exception as error:  # each library that speaks a protocol has errors of its own
         raise InputError(
             f"{url} cannot be opened as OPeNDAP, NetCDF or Zarr ({error}). Check the address and "

@@ -42,9 +42,10 @@ def url(tmp_path, monkeypatch):
         process.join()
 
 
-def test_a_netcdf_file_on_a_server(field, saved, url):
+def test_a_netcdf_file_on_a_server(field, saved, url, capfd):
     saved(field, "sst.nc")
     assert_same(open_field(f"{url}/sst.nc", lat=(0, 20)), field[:, 2:])
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore:.*onsolidated metadata")
