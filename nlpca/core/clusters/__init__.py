@@ -1,0 +1,1 @@
+"""Clusters of samples, and whether they are more than a convenient partition."""
