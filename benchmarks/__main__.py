@@ -10,6 +10,7 @@ import torch
 SUITES = (
     "autoencoders",
     "isomap",
+    "regimes",
     "classification",
     "fields",
     "rotation",

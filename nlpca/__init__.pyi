@@ -23,9 +23,11 @@ from .grids.regions import area_mean as area_mean
 from .grids.regions import select_region as select_region
 from .grids.regridding import regrid as regrid
 from .models.eof import EOF as EOF
+from .models.event_types import event_types as event_types
 from .models.forecaster import Forecaster as Forecaster
 from .models.isomap import Isomap as Isomap
 from .models.nlpca import NLPCA as NLPCA
+from .models.regimes import Regimes as Regimes
 from .models.ssvm import SSVM as SSVM
 from .models.storage import load as load
 from .preprocess.anomalies import anomalies as anomalies
@@ -41,7 +43,6 @@ from .statistics.analogues import event_distances as event_distances
 from .statistics.composites import composites as composites
 from .statistics.cycles import cycle_period as cycle_period
 from .statistics.cycles import phase_composites as phase_composites
-from .statistics.event_types import event_types as event_types
 from .statistics.oscillations import oscillation as oscillation
 from .statistics.regression import regress as regress
 from .statistics.similarity import pattern_correlation as pattern_correlation

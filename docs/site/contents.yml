@@ -18,6 +18,7 @@ subtrees:
       - {file: docs/nlpca, title: Nonlinear PCA}
       - {file: docs/eof, title: EOFs}
       - {file: docs/isomap, title: ISOMAP}
+      - {file: docs/regimes, title: Regimes}
       - {file: docs/fields-and-lags, title: "Several fields, lags and cycles"}
       - {file: docs/regression, title: Regression and composites}
       - {file: docs/comparing, title: Comparing records}
@@ -31,6 +32,7 @@ subtrees:
       - {file: notebooks/2_monahan, title: Monahan (2001)}
       - {file: notebooks/3_tseng, title: Tseng (2022)}
       - {file: notebooks/4_asymmetry, title: "Has ENSO's asymmetry changed?"}
+      - {file: notebooks/5_regimes, title: North Atlantic regimes}
   - caption: Reference
     entries:
       - {file: docs/api, title: The Python API}

@@ -25,6 +25,7 @@ from nlpca.plot.patterns import (
     maps_along,
     regression_maps,
 )
+from nlpca.plot.regime_charts import regime_density, regime_evidence, regime_lifetimes
 from nlpca.plot.spectra import eof_spectrum, residual_variance
 from nlpca.plot.time_series import series
 from nlpca.plot.width_choice import widths
@@ -54,6 +55,9 @@ __all__ = [
     "maps_along",
     "maps_by",
     "plume",
+    "regime_density",
+    "regime_evidence",
+    "regime_lifetimes",
     "regression_maps",
     "reliability",
     "residual_variance",

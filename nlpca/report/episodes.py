@@ -78,11 +78,14 @@ def _events(results: Results) -> Iterator[Part]:
         return
     events = types[["name", "event_type"]].to_dataframe()
     by_type = events.groupby("event_type")["name"].agg(", ".join)
-    caption = (
-        "Types of event, by k-means, which finds types whether or not there are any. Their "
-        f"silhouette is {as_text(types['silhouette'].item(), '.2f')}: it is near 1 if they lie "
-        "well apart, and near 0 if they merge."
-    )
+    found = "Each phase has too few events to test that."
+    if phase := types["verdict_phase"].item():
+        name, _ = phase_styles(results["events"])[phase]
+        found = (
+            f"The verdict on the more clustered phase, {name}, is: "
+            f"{types['verdict'].item()} (p = {types['p_value'].item():.2g})."
+        )
+    caption = f"Types of event, by k-means, which finds types whether or not there are any. {found}"
     yield Table(caption, {"type": by_type.index, "events": by_type.values})
     if has_plane and "composite" in types:
         yield Figure("event_types", "The mean map of each type.", plot.event_type_maps, types)

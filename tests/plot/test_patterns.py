@@ -8,9 +8,9 @@ from PIL import Image
 
 from nlpca import plot
 from nlpca.errors import InputError
+from nlpca.models.event_types import event_types
 from nlpca.statistics.analogues import analogues
 from nlpca.statistics.composites import composites
-from nlpca.statistics.event_types import event_types
 from tests.plot.drawn import assert_fits, titles, words
 
 

@@ -5,13 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
-from sklearn.metrics import silhouette_score
 
 from nlpca import anomalies, oni
 from nlpca.enso.events import enso_events
 from nlpca.errors import InputError
+from nlpca.models.event_types import event_types
 from nlpca.statistics.analogues import analogues, event_distances
-from nlpca.statistics.event_types import event_types
 
 PEAKS = {14: 2.0, 50: -1.0, 86: 2.2, 122: -1.1, 158: 1.0, 194: 0.9}
 
@@ -81,7 +80,7 @@ def test_types_are_found_and_numbered_from_warm_to_cold(record, seed):
     means = np.array([2.1, 0.95, -1.05]) * 2.8 / 3
     np.testing.assert_allclose(types["composite"][:, 0, 0], means)
     np.testing.assert_allclose(types["centre"].sel(mode=1), means)
-    assert types["silhouette"] > 0.7
+    assert types["verdict"] == "too few to test" and np.isnan(types["p_value"])
     assert types["composite"].units == "K"
 
 
@@ -104,10 +103,9 @@ def test_refusals(record):
 
 
 @pytest.mark.parametrize("n_types", [2, 4, 9])
-def test_types_are_as_tight_as_scikit_learns_and_have_its_silhouette(sst, n_types):
+def test_types_are_as_tight_as_scikit_learns(sst, n_types):
     scores = anomalies(sst[:, 15, 20:80:20]).rename(lon="mode")
     types = event_types(scores, enso_events(oni(sst)), n_types=n_types)
     points, labels = types["position"].values, types["event_type"].values
     peer = KMeans(n_types, n_init=50, random_state=0).fit(points)
     assert np.square(points - types["centre"].values[labels - 1]).sum() <= 1.02 * peer.inertia_
-    assert types["silhouette"] == pytest.approx(silhouette_score(points, labels), abs=1e-6)

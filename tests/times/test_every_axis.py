@@ -32,6 +32,7 @@ UNDATED = {
     *("plot.errors_by_k", "plot.event_distances", "plot.forecast_skill", "plot.held_out_variance"),
     *("plot.plume", "plot.reliability", "plot.residual_variance", "plot.sections_by"),
     *("plot.significance", "plot.skill_by_lead", "plot.skill_by_season", "plot.surface"),
+    *("plot.regime_density", "plot.regime_evidence", "plot.regime_lifetimes"),
     *("plot.sweep", "plot.widths"),
 }
 
@@ -232,6 +233,17 @@ def lags(kind):
     ):
         scores = model.fit(field).scores().values[:, 0]
         yield lambda: abs(correlation(scores, left[:, 0])), 1  # noqa: B023
+
+
+@alone("Regimes")
+def transitions(kind):
+    kind = kind.of_years(30 if kind.days >= 90 else 6)
+    field, pairs = kind.field[:120], whole_windows(kind, 2)
+    model = nlpca.Regimes(n_regimes=2, n_starts=1, n_surrogates=19).fit(field)
+    now, following = model.labels().values[pairs[pairs[:, 1] < 120].T]
+    counts = [[np.sum((now == a) & (following == b)) for b in (1, 2)] for a in (1, 2)]
+    yield lambda: model.transitions()["n_transitions"], counts
+    yield lambda: model.predict(field), model.labels()
 
 
 @alone("held_out_variance")

@@ -1,17 +1,22 @@
 """Events sorted into types by where they lie in an embedding."""
 
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import torch
 import xarray as xr
 
 from nlpca.conventions.provenance import source_of
+from nlpca.core.clusters import noise, verdict
+from nlpca.core.clusters.partition import checked_labels, k_means_partition
+from nlpca.core.estimator import Timing
 from nlpca.errors import InputError
 from nlpca.options import check_count
 from nlpca.statistics.episodes import Episodes, Span
 
 # Events are few, so many starts cost little and make the result steady.
-_STARTS_A_TYPE, _MOST_STARTS = 30, 300
+_N_STARTS = 300
+_N_SURROGATES = 199
 
 
 def event_types(
@@ -25,8 +30,9 @@ def event_types(
 ) -> xr.Dataset:
     """Sort events into types, by k-means on where they lie in an embedding.
 
-    k-means finds types whether or not there are any, so look at `silhouette`: it is near 1 if
-    they lie well apart, and near 0 if they merge.
+    k-means finds types whether or not there are any, so look at `verdict`, which is that of
+    `Regimes`. Warm and cold events lie apart by their definition, so it asks whether the events of
+    one phase fall into types. A phase needs 10 events for that.
 
     Parameters
     ----------
@@ -43,14 +49,15 @@ def event_types(
         An event lies at its mean score over the three months around its peak, or over all its
         months. Months without scores are left out of that mean.
     seed : int, default 0
-        Seeds the 50 starts of k-means.
+        Seeds the 300 starts of k-means. The verdict does not depend on it.
 
     Returns
     -------
     xarray.Dataset
         Along `event`: `name`, `phase`, `peak`, `time`, `position` (mode) and `event_type`. Along
         `type`, numbered from the highest mean peak to the lowest: `n_events`, `centre` (mode) and,
-        with `field`, `composite`. `silhouette` is NaN for one type, or for one event in each.
+        with `field`, `composite`. `verdict`, `p_value` and `n_peaks` are as in `Regimes.summary`,
+        for `verdict_phase`: the phase that is the most clustered, or 0 if none could be tested.
 
     Examples
     --------
@@ -70,7 +77,8 @@ def event_types(
             f"n_types={n_types} is more than the {distinct} distinct event(s) within the scores. "
             "Ask for fewer types, or use a longer period."
         )
-    labels = _k_means(points, n_types, seed)
+    partition = k_means_partition(torch.from_numpy(points), n_types, _N_STARTS, seed)
+    labels = checked_labels(partition, points, "n_types")
     mean_peak = np.bincount(labels, placed.table["peak"].values) / np.bincount(labels)
     labels = np.argsort(np.argsort(-mean_peak, kind="stable"))[labels]
     events_of_type = [np.flatnonzero(labels == number) for number in range(n_types)]
@@ -79,7 +87,7 @@ def event_types(
         event_type=("event", labels + 1),
         n_events=("type", np.bincount(labels)),
         centre=(("type", "mode"), np.stack([points[own].mean(axis=0) for own in events_of_type])),
-        silhouette=_silhouette(points, labels) if 1 < n_types < len(points) else np.nan,
+        **_verdict(points, placed.table["phase"].values),
     ).assign_coords(type=np.arange(1, n_types + 1))
     if "mode" in scores.coords:
         result = result.assign_coords(mode=np.atleast_1d(scores["mode"]))
@@ -91,26 +99,16 @@ def event_types(
     return result
 
 
-def _k_means(points: np.ndarray, n_types: int, seed: int) -> np.ndarray:
-    """The labels of the best of many starts. SciPy's loads ten times as fast as scikit-learn's."""
-    from scipy.cluster.vq import ClusterError, kmeans2
-
-    rng, trials = np.random.default_rng(seed), []
-    for _ in range(min(_STARTS_A_TYPE * n_types, _MOST_STARTS)):
-        with suppress(ClusterError):  # a start that leaves a type empty
-            trials.append(kmeans2(points, n_types, minit="++", missing="raise", seed=rng))
-    return min(trials, key=lambda trial: np.square(points - trial[0][trial[1]]).sum())[1]
-
-
-def _silhouette(points: np.ndarray, labels: np.ndarray) -> float:
-    """The mean of (b - a) / max(a, b), which is 0 for an event that is alone in its type.
-
-    a is an event's mean distance to the others of its type, and b that to the nearest other type.
-    """
-    from scipy.spatial.distance import cdist
-
-    is_of_type = labels[:, None] == np.arange(labels.max() + 1)
-    sums, sizes = cdist(points, points) @ is_of_type, is_of_type.sum(0)
-    a = sums[is_of_type] / np.maximum(sizes[labels] - 1, 1)
-    b = np.where(is_of_type, np.inf, sums / sizes).min(1)
-    return float(np.mean((sizes[labels] > 1) * (b - a) / np.maximum(a, b)))
+def _verdict(points: np.ndarray, phases: np.ndarray) -> dict[str, Any]:
+    """That of the most clustered phase. Its p is multiplied by the number of phases tested."""
+    found = []
+    for phase in np.unique(phases):
+        own = torch.from_numpy(points[phases == phase])
+        if len(own) >= verdict.LEAST_SAMPLES and own.std(0).any():
+            timing, counts = Timing.consecutive(len(own)), verdict.tested_counts(len(own))
+            p_value = noise.p_value(noise.shares_between(own, timing, counts, _N_SURROGATES))
+            found.append((verdict.separate_peaks(own, timing).count, p_value, phase))
+    n_peaks, p_value, phase = min(found, key=lambda x: (-x[0], x[1]), default=(1, np.nan, 0))
+    p_value = np.minimum(p_value * len(found), 1)
+    words = verdict.in_words(p_value, n_peaks)
+    return {"verdict": words, "p_value": p_value, "n_peaks": n_peaks, "verdict_phase": phase}
