@@ -4,8 +4,9 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-# The reference, and then the others. Each is a file, a folder of one record's files, a glob of
-# which each match is a record, or {path: ..., name: ...} with any of the keys marked * below.
+# The reference, and then the others. Each is a file, a folder, a glob of either, or
+# {path: ..., name: ..., model: ...} with any of the keys marked * below. Runs are grouped into
+# models by their files' source_id and variant_label, or else by folder.
 records: []
 
 data:

@@ -13,19 +13,18 @@ from nlpca.errors import InputError
 from nlpca.files import write_netcdf, write_text
 from nlpca.grids.regridding import with_margin
 from nlpca.models.nlpca import NLPCA
-from nlpca.models.storage import load
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.field_files import open_field
 from nlpca.runs import folders
-from nlpca.runs.comparison_config import RECORD_OPTIONS, CompareConfig, listed_records
+from nlpca.runs.comparison_config import RECORD_OPTIONS, CompareConfig
+from nlpca.runs.comparison_records import listed_records
 from nlpca.runs.config import build, literal
 from nlpca.runs.fingerprint import digest, fingerprint
 from nlpca.runs.inputs import named_as_typed
 from nlpca.validation.comparison import Comparison, gathered
 
 _ROWS = "nlpca_rows"  # deleted in the end, so not a name that users' folders have
-_REFERENCE = "reference.nc"
 _STEPS = [option.name for option in fields(Preparation)]
 
 # Runs `Jobs.run` once for each record's number, wherever it likes.
@@ -33,14 +32,14 @@ Launcher = Callable[["Jobs"], None]
 
 
 class Jobs:
-    """The records of one comparison. It is small and pickles, so it can be sent to other nodes."""
+    """The records of one comparison. It pickles, so it can be sent to other nodes."""
 
     def __init__(self, config: CompareConfig, folder: Path) -> None:
         if unknown := sorted(set(config.data) - {"lat", "lon", *RECORD_OPTIONS, *_STEPS}):
             raise InputError(f"There is no option data.{unknown[0]}. See --help.")
         check_choice("format", config.format, ("png", "pdf"))
         check_choice("model.name", config.model.get("name"), ["nlpca"])
-        self.config = replace(config, records=listed_records(config.records))
+        self.config = replace(config, records=listed_records(config.records, config.data))
         self.rows = folder.absolute() / _ROWS
         options = {key: value for key, value in config.model.items() if key != "name"}
         model = build(NLPCA, options, "model")
@@ -57,17 +56,17 @@ class Jobs:
         return len(self.config.records)
 
     def fit_reference(self) -> None:
-        """Save the EOFs that every job starts from."""
+        """Find what every job starts from."""
         try:
-            self.comparison.fit_reference(self._open(0)).save(self.rows / _REFERENCE)
+            self.reference = self.comparison.fit_reference(self._open(0))
         except InputError as error:
             raise InputError(f"The reference, the first record, is unusable. {error}") from error
 
     def run(self, number: int) -> None:
         """Write one record's row or, whatever goes wrong with it, the cause."""
-        name = self.config.records[number]["name"]
+        name, model = (self.config.records[number][key] for key in ("name", "model"))
         try:
-            row = self.comparison.measure(raw := self._open(number), load(self.rows / _REFERENCE))
+            row = self.comparison.measure(raw := self._open(number), self.reference, model)
             row.attrs["checksum"] = digest(fingerprint(raw))
         except Exception as error:
             cause = f"{error}" if isinstance(error, InputError) else f"{error!r}"

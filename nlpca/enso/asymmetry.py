@@ -1,115 +1,239 @@
-"""How unlike El Nino and La Nina are: alpha, the E and C indices, and where each phase peaks."""
+"""How unlike a mode's two phases are: its bend and, for ENSO, alpha and the E and C indices."""
 
-from typing import Any
+import logging
+from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 from scipy.sparse.linalg import svds
-from scipy.special import stdtr, stdtrit
 
 from nlpca.conventions.provenance import source_of
 from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
 from nlpca.errors import InputError
-from nlpca.grids.axes import map_dims
+from nlpca.grids.axes import as_field, map_dims
 from nlpca.grids.regions import Span, select_region
 from nlpca.grids.regridding import regrid
-from nlpca.options import check_share
+from nlpca.options import check_count, check_share
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.trends import Detrend
+from nlpca.statistics.bend import (
+    N_PCS,
+    Estimate,
+    as_bend_map,
+    bend_maps,
+    interval,
+    refitted,
+    square_weights,
+    welch_p,
+    without_each,
+)
+from nlpca.statistics.moving_windows import MovingWindows
 from nlpca.times.axis import TimeAxis
 from nlpca.times.blocks import jackknife
+
+_log = logging.getLogger(__name__)
+
+_ALPHA = ("alpha", "alpha_low", "alpha_high", "alpha_error", "degrees_of_freedom", "p_value")
+NO_ALPHA: dict[str, Any] = dict.fromkeys(_ALPHA, np.nan) | {"eofs_mix": False}
+"""What a field that has no alpha gives instead."""
 
 _NAME = "ENSO's asymmetry"
 _LAT, _LON = (-20, 20), (140, 280)
 _EQUATOR = (-5, 5)
 _NEEDED_LON = (160, 270)  # Nino-4 and Nino-3
 _SIGN_LON = (160, 210)  # Nino-4
-_N_PCS = 16  # the space in which the two EOFs are refitted
 _LEAST_SHARE = 1e-9  # of PC 1's variance; less is rounding
+# At this p, EOF 2 is turned towards EOF 3 with a standard error of about 10 degrees.
+_SEPARATED = 0.01
 
 
 def asymmetry(
     anom: xr.DataArray,
     *,
     model: Any = None,
-    lat: Span = _LAT,
-    lon: Span = _LON,
+    lat: Span | Literal["auto"] = "auto",
+    lon: Span | Literal["auto"] = "auto",
     detrend: Detrend = 2,
+    window: int | None = None,
     level: float = 0.9,
+    seed: int = 0,
 ) -> xr.Dataset:
-    """Measure how much El Nino differs from the opposite of La Nina, with an interval.
+    """Measure how much one phase of the leading mode differs from the opposite of the other.
 
-    PCs 1 and 2 of the area-weighted anomalies get unit variance, and signs such that both EOFs are
-    positive over 5S-5N, 160E-150W. Then alpha is the least-squares coefficient in
-    PC2 = alpha PC1^2 + b PC1 + c (Karamperidou et al. 2017). It is negative where strong warm
+    Any field has a *bend*. Its maps are regressed on 1, a and a^2, where a is the standardised
+    PC 1 of the area-weighted anomalies, and the map of a^2's coefficients is divided by PC 1's
+    standard deviation. The points (x, k x^2), with x of unit variance, have a bend of size k.
+
+    SST of the equatorial Pacific also has *alpha*. PCs 1 and 2 get unit variance, and signs such
+    that both EOFs are positive over 5S-5N, 160E-150W. Then alpha is the least-squares coefficient
+    in PC2 = alpha PC1^2 + b PC1 + c (Karamperidou et al. 2017). It is negative where strong warm
     events lie further east than cold ones, and about -0.3 in observations. The eastern and central
     Pacific indices are E = (PC1 - PC2) / sqrt 2 and C = (PC1 + PC2) / sqrt 2 (Takahashi et al.
-    2011). The interval comes from a jackknife that leaves out four years at a time, and refits
-    the EOFs.
+    2011). Intervals come from a jackknife that leaves out four years at a time, and refits the
+    EOFs.
 
     Parameters
     ----------
     anom : xarray.DataArray
-        Ten years or more of SST that covers 5S-5N, 160E-90W. Its mean annual cycle is removed, so
-        raw values do as well as anomalies. Ensemble members are pooled, each less its own annual
-        cycle and trend.
+        Ten years or more of a field. Its mean annual cycle is removed, so raw values do as well as
+        anomalies. Ensemble members are pooled, each less its own annual cycle and trend.
     model : NLPCA, optional
         A model fitted to SST. The longitudes at which the two ends of its first curve peak are
         then added. The ends are the 1st and 99th percentiles of its scores.
-    lat, lon : pairs
-        The region of the EOFs, or as much of it as the field holds.
+    lat, lon : pairs, None or "auto"
+        The region of the EOFs, or as much of it as the field holds; None is all. "auto" is
+        20S-20N, 140E-80W where that gives an alpha, and otherwise all.
     detrend : {False, True, 1, 2, 3, "global_mean"}
         As for `anomalies`. Left in, the warming of a long record can take the place of EOF 2.
+    window : int, optional
+        Also measure each run of so many years, from 10 to two thirds of the record.
     level : float
-        The probability of the interval.
+        The probability of the intervals.
+    seed : int
+        Fixes the shuffles in the test of change.
 
     Returns
     -------
     xarray.Dataset
-        `alpha`, its interval `alpha_low` and `alpha_high`, its `alpha_error` with that error's
-        `degrees_of_freedom`, and the two-sided `p_value` of alpha = 0. `e_index` and `c_index` are
-        (time,). With `model`, also `warm_peak_lon` and `cold_peak_lon`, in degrees east.
+        - `bend_size`, its interval `bend_size_low` and `bend_size_high`, the `bend_p_value` of no
+          bend, and `bend_map`, whose root mean square is that size.
+        - `alpha`, its interval `alpha_low` and `alpha_high`, its `alpha_error` with that error's
+          `degrees_of_freedom`, and the two-sided `p_value` of alpha = 0. They are NaN, with a
+          warning, unless the field is SST that covers 5S-5N, 160E-90W.
+        - With an alpha, `e_index` and `c_index`, which are (time,), and `eofs_mix`: True, with a
+          warning, if EOF 2 is not separated from EOF 3, so that all three are unreliable.
+        - With `window`, along `middle_year`: `window_bend`, as a multiple of the whole record's,
+          `window_bend_size` and `window_alpha`. `change_p_value` and `alpha_change_p_value` test
+          whether the bend's map, and alpha, are the same throughout, allowing for all windows.
+        - With `model`, `warm_peak_lon` and `cold_peak_lon`, in degrees east.
 
     Examples
     --------
     >>> import nlpca
-    >>> found = nlpca.asymmetry(nlpca.simulated_pacific(years=40))
-    >>> bool(found.alpha_low < found.alpha < found.alpha_high < 0), found.e_index.dims
-    (True, ('time',))
+    >>> found = nlpca.asymmetry(nlpca.simulated_pacific(years=40), window=20)
+    >>> bool(found.alpha_high < 0 < found.bend_size_low), found.window_bend.dims
+    (True, ('middle_year',))
     """
     check_share("level", level)
-    field = dated_map(anom, _NAME, "temperature")
-    _require_equator(field)
-    field = select_region(field, lat=lat, lon=lon)
-    _require_equator(field)
-    if field.chunks is not None:  # too large to load, and the two EOFs are smooth
-        field = regrid(field, _blank(np.arange(-89.0, 90, 2), np.arange(1.0, 360, 2), lat, lon))
-    TimeAxis.of(field).year_blocks()  # a shorter member's own climatology would hold its events
-    prepared = Preparation(by_member=True, detrend=detrend).fit_transform(field.compute())
-    layout, rows, samples = Layout.fit(prepared)
-    blocks = samples.year_blocks()
-    pcs, box_sums = _leading_pcs(np.asarray(rows), layout)
-    alpha, first, second = _fit(pcs, box_sums)
-    refits = [_fit(pcs[blocks != block], box_sums)[0] for block in range(blocks.max() + 1)]
-    error, degrees_of_freedom = jackknife(np.array(refits))
-    margin = error * stdtrit(degrees_of_freedom, (1 + level) / 2)
-    result = xr.Dataset(
-        {
-            "alpha": alpha,
-            "alpha_low": alpha - margin,
-            "alpha_high": alpha + margin,
-            "alpha_error": error,
-            "degrees_of_freedom": degrees_of_freedom,
-            "p_value": 2 * stdtr(degrees_of_freedom, -abs(alpha) / error),
-            "e_index": samples.label((first - second) / np.sqrt(2)),
-            "c_index": samples.label((first + second) / np.sqrt(2)),
-        },
-        attrs={"level": level, **source_of(field)},
-    )
-    for name in "ec":
-        result[f"{name}_index"].attrs = {"long_name": f"{name.upper()} index", **source_of(field)}
-    return result if model is None else result.assign(peak_longitudes(model))
+    check_count("seed", seed, least=0)
+    try:
+        record = _Record.of_pacific(anom, lat, lon, detrend)
+    except IndexUnavailableError as error:
+        lat, lon = (None if isinstance(span, str) else span for span in (lat, lon))
+        record = _Record(as_field(anom), lat, lon, detrend)
+        _log.warning("No alpha, only the bend. %s", error)
+    result = record.bend(level) | record.alpha(level)
+    if result["eofs_mix"]:
+        _log.warning("EOF 2 is not separated from EOF 3, so alpha is unreliable. Go by the bend.")
+    if window is not None:
+        result |= record.through_time(MovingWindows(record.samples, window), seed)
+    if model is not None:
+        result |= peak_longitudes(model)
+    return xr.Dataset(result, attrs={"level": level, **record.source})
+
+
+def enso_alpha(field: xr.DataArray, *, detrend: Detrend = 2, level: float = 0.9) -> xr.Dataset:
+    """Alpha and its companions, without warnings, or else `IndexUnavailableError`."""
+    record = _Record.of_pacific(field, "auto", "auto", detrend)
+    return xr.Dataset(record.alpha(level), attrs={"level": level, **record.source})
+
+
+class _Record:
+    """A region's anomalies as weighted rows, with their leading PCs."""
+
+    def __init__(self, field: xr.DataArray, lat: Span, lon: Span, detrend: Detrend) -> None:
+        if lat is not None or lon is not None:
+            field = select_region(field, lat=lat, lon=lon)
+        if field.chunks is not None and map_dims(field):  # too large to load, and EOFs are smooth
+            field = regrid(field, _blank(np.arange(-89.0, 90, 2), np.arange(1.0, 360, 2), lat, lon))
+        TimeAxis.of(field).year_blocks()  # a shorter member's own climatology would hold its events
+        prepared = Preparation(by_member=True, detrend=detrend).fit_transform(field.compute())
+        self.layout, rows, self.samples = Layout.fit(prepared, dim=str(prepared.dims[0]))
+        self.rows, self.blocks = np.asarray(rows), self.samples.year_blocks()
+        self.pcs, self.patterns = _leading_pcs(self.rows)
+        self.source = source_of(field)
+        self.box_sums: np.ndarray | None = None  # of each EOF, over the box that fixes its sign
+
+    @classmethod
+    def of_pacific(cls, anom: xr.DataArray, lat: Any, lon: Any, detrend: Detrend) -> "_Record":
+        """A record that has an alpha, or else `IndexUnavailableError`."""
+        for name, span in (("lat", lat), ("lon", lon)):
+            if isinstance(span, str) and span != "auto":
+                raise InputError(f"{name} must be a pair of degrees, None or 'auto', not {span!r}.")
+        lat, lon = _LAT if isinstance(lat, str) else lat, _LON if isinstance(lon, str) else lon
+        field = dated_map(anom, _NAME, "temperature")
+        _require_equator(field)
+        _require_equator(select_region(field.isel(time=slice(2)), lat=lat, lon=lon))
+        record = cls(field, lat, lon, detrend)
+        mask = record.layout.mask
+        lat, lon = (mask[axis].broadcast_like(mask).values[mask.values] for axis in ("lat", "lon"))
+        inside = (
+            (abs(lat) <= _EQUATOR[1]) & (lon % 360 >= _SIGN_LON[0]) & (lon % 360 <= _SIGN_LON[1])
+        )
+        if not inside.any():
+            raise IndexUnavailableError(
+                f"{_NAME} needs data in 5S-5N, 160E-150W, and there is none."
+            )
+        record.box_sums = record.patterns @ (inside * record.layout.weights)
+        return record
+
+    def bend(self, level: float) -> dict[str, Any]:
+        bend = Estimate.of_bend(self.rows, self.pcs, self.blocks)
+        low, high = bend.size_interval(level)
+        return {
+            "bend_size": bend.size,
+            "bend_size_low": low,
+            "bend_size_high": high,
+            "bend_p_value": bend.p_value,
+            "bend_map": as_bend_map(bend.value, self.layout),
+        }
+
+    def alpha(self, level: float) -> dict[str, Any]:
+        if self.box_sums is None:
+            return NO_ALPHA
+        alpha, first, second = _fit(self.pcs, self.box_sums)
+        error = jackknife(self._alphas(without_each(self.blocks)))
+        numbers = alpha, *interval(alpha, *error, level), *error, welch_p(alpha, error)
+        found = dict(zip(_ALPHA, numbers, strict=True))
+        for name, index in (("e", first - second), ("c", first + second)):
+            attrs = {"long_name": f"{name.upper()} index", **self.source}
+            found[f"{name}_index"] = self.samples.label(index / np.sqrt(2)).assign_attrs(attrs)
+        return found | {"eofs_mix": self._eofs_mix()}
+
+    def through_time(self, windows: MovingWindows, seed: int) -> dict[str, Any]:
+        whole = bend_maps(self.rows, self.pcs, [self.blocks >= 0])[0]
+        maps = np.vstack(
+            [
+                bend_maps(self.rows[own], self.pcs[own], [np.arange(len(own))])
+                for own in windows.rows
+            ]
+        )
+        refits = bend_maps(self.pcs, self.pcs, without_each(windows.blocks))
+        found = {
+            "window_bend": windows.label(maps @ whole / (whole @ whole)),
+            "window_bend_size": windows.label(np.linalg.norm(maps, axis=1)),
+            "change_p_value": windows.change_p_value(refits, seed),
+        }
+        if self.box_sums is not None:
+            refits = self._alphas(without_each(windows.blocks))[:, None]
+            found["window_alpha"] = windows.label(self._alphas(windows.rows))
+            found["alpha_change_p_value"] = windows.change_p_value(refits, seed)
+        return found
+
+    def _alphas(self, subsets: Iterable[np.ndarray]) -> np.ndarray:
+        assert self.box_sums is not None
+        return np.array([_fit(self.pcs[subset], self.box_sums)[0] for subset in subsets])
+
+    def _eofs_mix(self) -> bool:
+        """Whether PCs 2 and 3 may have one variance, whichever way their plane is turned."""
+        if self.pcs.shape[1] < 3:
+            return False
+        second, third = self.pcs[:, 1:3].T
+        contrasts = np.c_[second**2 - third**2, 2 * second * third]
+        refits = np.array([contrasts[kept].mean(0) for kept in without_each(self.blocks)])
+        return Estimate(contrasts.mean(0), refits).p_value > _SEPARATED
 
 
 def has_ends(model: Any) -> bool:
@@ -147,33 +271,22 @@ def _blank(lats: np.ndarray, lons: np.ndarray, lat: Span, lon: Span) -> xr.DataA
     return select_region(grid, lat=lat, lon=lon)
 
 
-def _leading_pcs(rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """(sample, pc) PCs, and each EOF's area-weighted sum over the box that fixes its sign."""
-    if min(rows.shape) > 4 * _N_PCS:
+def _leading_pcs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (sample, pc) PCs and the (pc, cell) EOFs of centred rows."""
+    if min(rows.shape) > 4 * N_PCS:
         start = np.random.default_rng(0).standard_normal(min(rows.shape)).astype(rows.dtype)
-        left, singular, patterns = svds(rows, _N_PCS, v0=start, tol=1e-2)
+        left, singular, patterns = svds(rows, N_PCS, v0=start, tol=1e-2)
     else:
         left, singular, patterns = np.linalg.svd(rows, full_matrices=False)
-    leading = np.argsort(-singular)[:_N_PCS]
+    leading = np.argsort(-singular)[:N_PCS]
     left, singular, patterns = left[:, leading], singular[leading], patterns[leading]
-    lat, lon = (
-        layout.mask[axis].broadcast_like(layout.mask).values[layout.mask.values]
-        for axis in ("lat", "lon")
-    )
-    inside = (abs(lat) <= _EQUATOR[1]) & (lon % 360 >= _SIGN_LON[0]) & (lon % 360 <= _SIGN_LON[1])
-    if not inside.any():
-        raise IndexUnavailableError(f"{_NAME} needs data in 5S-5N, 160E-150W, and there is none.")
     if len(singular) < 2 or singular[1] ** 2 < _LEAST_SHARE * singular[0] ** 2:
-        raise IndexUnavailableError(f"{_NAME} needs two EOFs, and this field has only one.")
-    return (left * singular).astype(float), patterns @ (inside * layout.weights)
+        raise IndexUnavailableError("Asymmetry needs two EOFs, and this field has only one.")
+    return (left * singular).astype(float), patterns
 
 
 def _fit(pcs: np.ndarray, box_sums: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """Alpha, and the standardised PCs 1 and 2 of these samples' own EOFs."""
-    centred = pcs - pcs.mean(0)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    variances, axes = variances[[-1, -2]], axes[:, [-1, -2]]
-    first, second = (centred @ (axes * np.copysign(variances**-0.5, box_sums @ axes))).T
-    # What is left of PC1^2 after its regression on 1 and PC1, with which PC2 is uncorrelated.
-    bend = first * (first - np.mean(first * first * first)) - 1
-    return float(bend @ second / (bend @ bend)), first, second
+    variances, axes = (each[..., :2] for each in refitted(pcs))
+    first, second = ((pcs - pcs.mean(0)) @ (axes * np.copysign(variances**-0.5, box_sums @ axes))).T
+    return float(square_weights(first) @ second), first, second

@@ -3,7 +3,7 @@
 from nlpca.plot.along_axis import maps_by, sections_by
 from nlpca.plot.animations import animate_maps, animate_trajectory
 from nlpca.plot.classification_errors import error_differences, errors_by_dimension, errors_by_k
-from nlpca.plot.compared_records import alpha_ranking, compared_curves
+from nlpca.plot.compared_records import alpha_ranking, bend_ranking, compared_curves
 from nlpca.plot.embeddings import embedding, event_distances, forecast_members, trajectory
 from nlpca.plot.evidence import held_out_variance, significance, sweep
 from nlpca.plot.forecast_charts import (
@@ -35,6 +35,7 @@ __all__ = [
     "analogue_maps",
     "animate_maps",
     "animate_trajectory",
+    "bend_ranking",
     "compared_curves",
     "compared_patterns",
     "composite_maps",

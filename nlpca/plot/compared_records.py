@@ -1,7 +1,8 @@
-"""Records side by side: their curves, and their ranking by alpha."""
+"""Records side by side: their curves, and their rankings by bend and by alpha."""
 
 from itertools import cycle
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -10,7 +11,7 @@ from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, require
 from nlpca.plot.manifolds import basis_mark
-from nlpca.plot.style import Letters, legend_text
+from nlpca.plot.style import Letters, legend_text, plain
 
 _DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
 _STYLES = [{"ls": ls, "color": c} for ls in _DASHES for c in (RED, BLUE, GREEN, PINK, YELLOW, SKY)]
@@ -76,10 +77,75 @@ def compared_curves(comparison: xr.Dataset, *, letters: Letters = True, ax: Wher
     return figure
 
 
+def bend_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
+    """Rank models by their bend, with the nearest to the reference's at the top.
+
+    Each row shows a model's mean, its members, and the range of its windows of the reference's
+    length. A model without two such windows has its interval instead. The shading is where a
+    perfect model would lie.
+
+    Parameters
+    ----------
+    comparison : xarray.Dataset
+        The result of `compare`. Choose models with `comparison.sel(model=[...])`.
+    ax : matplotlib axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=30))
+    >>> comparison = nlpca.compare({"early": anom[:180], "late": anom[180:]})
+    >>> nlpca.plot.bend_ranking(comparison).axes[0].get_xlabel()
+    'Bend, as a multiple of that of early'
+    """
+    require(comparison, ["model_bend", "member_bend", "model", "dataset"], "compare(records)")
+    name, level = comparison.attrs["reference"], comparison.attrs["level"]
+    runs = _along_dataset(comparison[["member_bend", "bend_low", "bend_high"]])
+    is_reference = runs["dataset"].values.astype(str) == name
+    columns = ["model_bend", "model_bend_low", "model_bend_high", "model_p_value", "n_windows"]
+    models = comparison[[*columns, "window_min", "window_max"]]
+    table = (models if "model" in models.dims else models.expand_dims("model")).to_dataframe()
+    if table.empty:
+        raise InputError("There is nothing to rank: the comparison holds only the reference.")
+    (view,) = canvas.panels(ax, 1, comparison, height=1.8 + 0.16 * len(table))
+    table["height"] = canvas.named_rows(view, list(table.index))
+    differs, has_windows = table["model_p_value"] <= _DIFFERS, table["n_windows"] >= 2
+    for label, colour, marker, rows in (
+        ("no clear difference", BLUE, "o", table[~differs]),
+        (f"differs (adjusted p ≤ {_DIFFERS})", RED, "D", table[differs]),
+    ):
+        if len(rows):
+            view.plot(rows["model_bend"], rows["height"], marker, c=colour, ms=5, label=label)
+    for label, width, ends, rows in (
+        ("windows as long as the reference", 5, ["window_min", "window_max"], table[has_windows]),
+        (f"{level:.0%} interval", 1.4, ["model_bend_low", "model_bend_high"], table[~has_windows]),
+    ):
+        if len(rows):
+            low, high = rows[ends].to_numpy().T
+            view.hlines(rows["height"], low, high, GREY, lw=width, alpha=0.4, zorder=1, label=label)
+    heights = table["height"].where(has_windows).reindex(runs["source_id"].values[~is_reference])
+    bends, heights = np.broadcast_arrays(runs["member_bend"].values[~is_reference].T, heights)
+    if np.isfinite(heights).any():
+        view.plot(bends.ravel(), heights.ravel(), "k|", ms=6, mew=0.9, label="members")
+    for _, row in runs[["bend_low", "bend_high"]].to_dataframe()[is_reference].iterrows():
+        label = f"a perfect model ({level:.0%})"
+        view.axvspan(row["bend_low"], row["bend_high"], color=GREEN, alpha=0.12, lw=0, label=label)
+    view.axvline(1, color="black", lw=1.2, zorder=1)
+    view.axvline(0, color=GREY, lw=0.8, zorder=1)
+    view.set_xlabel(f"Bend, as a multiple of that of {plain(name)}")
+    return canvas.finish([view])
+
+
 def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     """Rank several records by ENSO's asymmetry, alpha, with its interval.
 
-    The reference's interval is shaded, and records whose alpha differs from it are coloured.
+    The reference's interval is shaded, and records whose alpha differs from it are coloured. Those
+    whose EOFs 2 and 3 mix, so that their alpha is unreliable, are grey.
 
     Parameters
     ----------
@@ -102,6 +168,7 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     """
     require(comparison, ["alpha", "alpha_difference_p_value", "dataset"], "compare(records)")
     columns = ["alpha", "alpha_low", "alpha_high", "alpha_difference_p_value"]
+    columns += ["eofs_mix"] if "eofs_mix" in comparison else []  # results of 0.2.0 lack it
     table = _along_dataset(comparison)[columns].to_dataframe().dropna().sort_values("alpha")
     if table.empty:
         raise InputError("No record has an alpha, which needs SST of the equatorial Pacific.")
@@ -109,10 +176,12 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     heights = canvas.named_rows(view, list(table.index))
     is_reference = table.index.map(str) == comparison.attrs.get("reference")
     differs = (table["alpha_difference_p_value"] <= _DIFFERS).to_numpy()
+    mixed = np.asarray(table.get("eofs_mix", False)) & ~is_reference
     for label, colour, marker, chosen in (
         ("reference", "black", "s", is_reference),
-        (f"differs from it (p ≤ {_DIFFERS})", RED, "D", differs),
-        ("no clear difference", BLUE, "o", ~is_reference & ~differs),
+        (f"differs from it (p ≤ {_DIFFERS})", RED, "D", differs & ~mixed),
+        ("no clear difference", BLUE, "o", ~is_reference & ~differs & ~mixed),
+        ("EOFs 2 and 3 mix", GREY, "x", mixed),
     ):
         if chosen.any():
             rows, places = table[chosen], heights[chosen]

@@ -7,17 +7,20 @@ from typing import Any
 import pandas as pd
 
 from nlpca.conventions.provenance import phases_of
-from nlpca.enso.asymmetry import asymmetry, has_ends, peak_longitudes
+from nlpca.enso.asymmetry import enso_alpha, has_ends, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.preprocess.several import each_field
 from nlpca.report.document import Section
 from nlpca.runs.results import Results
-from nlpca.runs.wording import longitude_as_text
 
 ALPHA_MEANS = (
     "The usual measure of that asymmetry, alpha, is the quadratic coefficient of the second "
     "principal component of sea surface temperature on the first. Below 0, strong El Niños lie "
     "further east than La Niñas; observations give about -0.3."
+)
+EOFS_MIX = (
+    "the second pattern (EOF) is not separated from the third, so another sample could give quite "
+    "another alpha"
 )
 ALPHA_METHOD = (
     "ENSO's asymmetry was measured by the quadratic coefficient of the second principal component "
@@ -33,7 +36,7 @@ def add_results(results: Results) -> None:
     for field in each_field(raw):
         # A field of another quantity or region has no alpha, so nothing is missing.
         with results.notes.optional("ENSO's asymmetry"), suppress(IndexUnavailableError):
-            results["asymmetry"] = found = asymmetry(field)
+            results["asymmetry"] = found = enso_alpha(field)
             if has_ends(results.run.model):
                 found.update(peak_longitudes(results.run.model))
             return
@@ -66,9 +69,5 @@ def _paragraphs(results: Results) -> Iterator[str]:
         + " It is not the alpha of Monahan (2001), which is a mode's score."
         * ("Monahan" in results.run.config.paper.citation)
     )
-    if "warm_peak_lon" in found:
-        warm, cold = (
-            longitude_as_text(found[f"{end}_peak_lon"].item()) for end in ("warm", "cold")
-        )
-        if warm != cold:
-            yield f"On the equator, mode 1's warm end peaks at {warm}, and its cold end at {cold}."
+    if found["eofs_mix"]:
+        yield f"In this record {EOFS_MIX}."

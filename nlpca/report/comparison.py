@@ -12,25 +12,51 @@ import xarray as xr
 from nlpca import __version__, plot
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.files import write_text
-from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, alpha_as_text
+from nlpca.grids.axes import map_dims
+from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, EOFS_MIX, alpha_as_text
 from nlpca.report.cautions import FEW_YEARS, is_borderline
 from nlpca.report.data_text import preparation_steps
-from nlpca.report.document import Figure, Page, Section, Table
+from nlpca.report.document import Figure, Page, Part, Section, Table
 from nlpca.report.drawing import draw_figures
 from nlpca.runs import folders
 from nlpca.runs.comparison_config import CompareConfig
-from nlpca.runs.wording import as_text, box_as_text, counted, listing, longitude_as_text
+from nlpca.runs.wording import as_text, box_as_text, counted, listing
+from nlpca.validation.comparison_bends import LEAST_WINDOWS
 
 _QUESTION = (
-    "Do these records vary in the same way as the reference? Each is described by its principal "
-    "components (PCs), the strengths of the reference's leading patterns. A curve through them "
-    "shows how the pattern changes its shape from one extreme to the other."
+    "Do these records bend as the reference does? A leading pattern bends if it changes its shape "
+    "from one extreme to the other, as El Niño differs from the opposite of La Niña. The bend is "
+    "the map that goes with the square of the pattern's strength, its principal component (PC 1). "
+    "A record scores 1 if it has all of the reference's bend, and 0 if it has none of it."
+)
+_RANKING = (
+    "The nearest to the reference is at the top. The reference's map holds some noise, which no "
+    "other record shares, so even a perfect model is expected to score a little under 1."
+)
+_MODELS = (
+    "The ranking in numbers. The bend is the product of its size, as a multiple of the "
+    "reference's, and its pattern's correlation with the reference's. The spread is the standard "
+    "deviation of the members' bends, and p is adjusted for the number of rows."
+)
+_CURVES = (
+    "The mean of the later PCs for each value of PC 1, all in the reference's patterns. A flat "
+    "line is no bend, and a band shows the sampling error. The sign of a PC is arbitrary, so a "
+    "bend may open upwards or downwards."
+)
+_GAINS = (
+    "From each record's own nonlinear PCA, which fits a curve by neural networks. The gain is the "
+    "percentage of the variance that it explains beyond a straight line. The verdict says whether "
+    "noise could give that curve."
 )
 _DISTANCES = (
     "The distance is the root mean square gap to the reference's curve, in standard deviations of "
     "the reference's PC 1; p is the chance of so large a gap between records that behave alike. "
-    "The amplitude is the standard deviation of PC 1, as a multiple of the reference's."
+    "The amplitude is the standard deviation of PC 1, as a multiple of the reference's. The "
+    "distance mostly measures a tilt of the leading pattern, so it does not rank bends."
 )
+_MOST_NAMED = 6  # in a sentence, or in the legend of the curves
+_SAME_WEATHER = 0.8
+_OVERALL = ["mean_bend", "mean_bend_p_value"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -38,36 +64,30 @@ def write_report(
     result: xr.Dataset, notes: dict[str, str], config: CompareConfig, settings: str, folder: Path
 ) -> None:
     """Write and print a comparison. `notes` has an entry for each record, also the failed ones."""
-    found = result.drop_dims(["score", "pc", "bound"]).to_dataframe()
-    table = found.astype(object).reindex(list(notes))
+    found, models = _along(result, "dataset"), _along(result, "model")
+    of_models = models.reindex(found["source_id"][1:]).set_axis(found.index[1:])
+    table = found.join(of_models).astype(object).reindex(list(notes))
     table = table.assign(note=list(notes.values())).reset_index()
     write_text(folder / folders.COMPARISON, table.map(_as_cell).to_csv(index=False))
 
     failed = {name: cause for name, cause in notes.items() if name not in found.index}
-    rows = pd.DataFrame(_row_as_text(row, result) for _, row in found.iterrows())
-    curves = (
-        "Each record's curve: the mean of the later PCs for each value of PC 1, all in the "
-        "reference's patterns. A flat line is no bend, and a band shows the sampling error. The "
-        "sign of a PC is arbitrary, so a bend may open upwards or downwards."
-    )
+    remarks = pd.Series({name: notes[name] for name in found.index if notes[name]}, dtype=object)
+    is_grouped = (found["source_id"] != found.index)[1:].any() or (models["n_members"] > 1).any()
+    noun = "model" if is_grouped else "record"
     page = Page(
-        title=config.title or f"Records compared with {result.reference}",
+        title=config.title or f"{noun.title()}s compared with {result.reference}",
         subject=f"Data: {counted(len(notes), 'record')}, with {result.reference} as the reference.",
         simulated=result.attrs.get("source") == "simulated",
         question=_QUESTION,
-        answer=[
-            *_answer(found, result),
-            Figure("curves", curves, plot.compared_curves, result),
-            Table(_DISTANCES, rows[["record", "period", "distance", "p, same curve", "amplitude"]]),
-        ],
+        answer=list(_answer(models, result, noun)),
         cautions=[
             *(f"{name} failed, and is left out. {why}" for name, why in failed.items()),
-            *_cautions(found),
-            *(f"{name}: {notes[name]}" for name in found.index if notes[name]),
+            *_cautions(found, models),
+            *(f"{_some(own.index)}: {note}" for note, own in remarks.groupby(remarks)),
         ],
-        sections=list(_sections(found, rows, result)),
-        methods=" ".join(_methods(found, config)),
-        facts={x["name"]: x["path"] for x in config.records} | {"versions": f"nlpca {__version__}"},
+        sections=list(_sections(found, models, result, noun)),
+        methods=" ".join(_methods(found, models, config, noun)),
+        facts={"versions": f"nlpca {__version__}"},
         settings=settings,
     )
     plt.switch_backend("agg")
@@ -77,113 +97,189 @@ def write_report(
     print(f"The table is {folder / folders.COMPARISON}, and the report {folder / folders.REPORT}")
 
 
-def _answer(found: pd.DataFrame, result: xr.Dataset) -> Iterator[str]:
-    def differing(what: str, column: str) -> str:
-        if not len(p_values := found[column].iloc[1:].dropna()):
-            return ""
-        if len(p_values) == 1:
-            verb = "differs" if p_values.iloc[0] <= SIGNIFICANCE_LEVEL else "does not surely differ"
-            name, p = p_values.index[0], p_values.iloc[0]
-            return f"The {what} of {name} {verb} from the reference's (p = {p:.2g})."
-        names = p_values.index[p_values <= SIGNIFICANCE_LEVEL]
-        if not len(names):
-            return f"No other record's {what} differs from the reference's {level}."
-        return (
-            f"The {what} of {len(names)} of the {len(p_values)} other records differs from the "
-            f"reference's {level}: {listing(names)}."
-        )
+def _along(result: xr.Dataset, dim: str) -> pd.DataFrame:
+    """The results that have one value for each record, or for each model."""
+    return result.drop_dims(set(result.dims) - {dim}).drop_vars(_OVERALL).to_dataframe()
 
-    level = f"at p ≤ {SIGNIFICANCE_LEVEL}"
-    first = found.iloc[0]
-    yield differing("curve", "difference_p_value") or "There is no other record to compare."
-    if pd.notna(first["alpha"]):
+
+def _some(names: pd.Index) -> str:
+    """All of a few names, or else the first of them and the count of the rest."""
+    if len(names) <= _MOST_NAMED:
+        return listing(names)
+    return listing([*names[:3], f"{len(names) - 3} more"])
+
+
+def _answer(models: pd.DataFrame, result: xr.Dataset, noun: str) -> Iterator[Part]:
+    if models.empty:
+        yield "There is no other record to compare."
+        return
+    differs = models["model_p_value"] <= SIGNIFICANCE_LEVEL
+    figure = Figure("ranking", _RANKING, plot.bend_ranking, result)
+    if len(models) == 1:
+        only, verb = models.iloc[0], "differs" if differs.all() else "does not surely differ"
         yield (
-            f"El Niño and La Niña need not be mirror images. {ALPHA_MEANS} The reference has "
-            f"alpha = {alpha_as_text(first, result.level)}. "
-            f"{differing('alpha', 'alpha_difference_p_value')}"
-        ).strip()
+            f"The bend of {only.name} is {_bend_as_text(only)} times that of {result.reference}, "
+            f"and {verb} from it ({_p_as_text(only['model_p_value'])})."
+        )
+        yield figure
+        return
+    nearest = [f"{name} ({bend:z.2f})" for name, bend in models["model_bend"].items()]
+    nearest = nearest[: min(3, (len(models) + 1) // 3)]
+    mean, p_value = (result[name].item() for name in _OVERALL)
+    verdict = "do not surely bend more or less than it"
+    if p_value <= SIGNIFICANCE_LEVEL:
+        perfect = (result["bend_low"][0] + result["bend_high"][0]) / 2
+        verdict = "bend too little" if mean < perfect else "bend too much"
+    yield (
+        f"{listing(nearest)} {'come' if len(nearest) > 1 else 'comes'} nearest to the bend of "
+        f"{result.reference} (1), and as a whole the {len(models)} {noun}s {verdict}: their mean "
+        f"is {mean:z.2f} ({_p_as_text(p_value)})."
+    )
+    yield figure
+    yield (
+        f"Allowing for the {len(models)} tests, the reference lies beyond what sampling would give "
+        f"for {differs.sum() or 'none'} of the {noun}s."
+    )
 
 
-def _cautions(found: pd.DataFrame) -> Iterator[str]:
-    others, (first, last) = found.iloc[1:], _years(found["period"])
-    columns = ["difference_p_value", "alpha_difference_p_value"]
+def _cautions(found: pd.DataFrame, models: pd.DataFrame) -> Iterator[str]:
+    if (p_value := found["bend_p_value"].iloc[0]) > SIGNIFICANCE_LEVEL:
+        yield (
+            f"The reference's own bend may be noise ({_p_as_text(p_value)}), and then the ranking "
+            "means nothing. Use a longer reference."
+        )
+    years = found["period"].str.extract(r"(\d+)-\d+ to (\d+)-\d+").astype(float)
     cautions = {
-        "Only these records are simulated: {}.": found["simulated"]
-        & (not found["simulated"].all()),
+        "Only these records are simulated: {}.": found["simulated"] & ~found["simulated"].all(),
         f"The verdict is borderline, with a p close to {SIGNIFICANCE_LEVEL}, for {{}}.": (
-            others[columns].map(is_borderline).any(axis=1)
+            models["model_p_value"].map(is_borderline)
         ),
         f"A record of under {FEW_YEARS} years can hide a real difference: {{}}.": (
-            last - first + 1 < FEW_YEARS
+            years[1] - years[0] + 1 < FEW_YEARS
         ),
-        (
-            "The years of {} overlap the reference's. If both are observations, they share their "
-            "weather and p is too high: go by the distance."
-        ): ((first <= last.iloc[0]) & (last >= first.iloc[0]) & ~found["simulated"]).iloc[1:],
+        "These share the reference's weather, so their p-values are too high: {}.": (
+            found["shared_weather"].iloc[1:] > _SAME_WEATHER
+        ),
+        f"Alpha is unreliable for {{}}: {EOFS_MIX}. The bend is not affected.": found["eofs_mix"],
         "Regridded to the reference's grid: {}.": found["regridded"],
     }
     for caution, applies in cautions.items():
         if applies.any():
-            yield caution.format(listing(applies.index[applies]))
-    if len(others) > 1:
-        yield (
-            "Each p is of one record alone, and one record in twenty would differ by chance even "
-            "if all behaved as the reference does."
-        )
+            yield caution.format(_some(applies.index[applies]))
 
 
-def _years(periods: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The first and last years of texts such as '1950-01 to 1998-12'; NaN for any other."""
-    ends = periods.str.extract(r"(\d+)-\d+ to (\d+)-\d+").astype(float)
-    return ends[0], ends[1]
+def _sections(
+    found: pd.DataFrame, models: pd.DataFrame, result: xr.Dataset, noun: str
+) -> Iterator[Section]:
+    others, is_long = found.iloc[1:], len(found) > 2 * _MOST_NAMED
+    ends = {
+        name: others.index[others["source_id"] == name]
+        for name in [*models.index[:1], *models.index[-1:]]
+    }
+    maps = {f"{result.reference} (reference)": result["bend_map"].isel(dataset=0, drop=True)}
+    for name, runs in ends.items():
+        title = f"{name} ({models['model_bend'][name]:z.2f})"
+        maps[title] = result["bend_map"].sel(dataset=runs).mean("dataset", keep_attrs=True)
+    caption = (
+        f"The bend of the reference, and of the nearest and the furthest {noun}. At both extremes "
+        "of the leading pattern the field is higher than a straight line gives where the map is "
+        "red, and lower where it is blue."
+    )
+    parts: list[Part] = []
+    if map_dims(result["bend_map"]):
+        parts.append(Figure("bends", caption, plot.maps, maps))
+    if len(models):
+        parts.append(Table(_MODELS, _models_as_text(found, models, noun)))
+    yield Section("Where does each bend, and how much?", parts)
 
-
-def _sections(found: pd.DataFrame, rows: pd.DataFrame, result: xr.Dataset) -> Iterator[Section]:
+    rows = pd.DataFrame(_row_as_text(row, result) for _, row in found.iterrows())
     if found["alpha"].notna().any():
         caption = f"Each record's alpha, in its own patterns, with its {result.level:.0%} interval."
-        figure = Figure("alpha", caption, plot.alpha_ranking, result)
-        table = Table("The same in numbers.", rows[["record", "alpha", "p, same alpha"]])
-        yield Section("How asymmetric is ENSO in each?", [figure, table])
-    caption = (
-        "From each record's own nonlinear PCA, which fits a curve by neural networks. The gain is "
-        "the percentage of the variance that it explains beyond a straight line. Its bend is "
-        "tested against linear Gaussian noise."
-    )
-    columns = ["record", "bend", "gain"]
-    if found["warm_peak_lon"].notna().any():
-        caption += " The peaks are where the curve's two ends are strongest on the equator."
-        columns += ["warm peak", "cold peak"]
-    yield Section("Is each record curved at all?", [Table(caption, rows[columns])])
+        table = Table("Each p is of one record alone.", rows[["record", "alpha", "p, same alpha"]])
+        parts = [ALPHA_MEANS, Figure("alpha", caption, plot.alpha_ranking, result), table]
+        yield Section("How asymmetric is ENSO in each, by alpha?", parts, folded=is_long)
+    caption, shown = _CURVES, result
+    if len(found) > _MOST_NAMED:
+        caption += f" Only one run each of the nearest and the furthest {noun} is shown."
+        shown = result.sel(dataset=[found.index[0], *(runs[0] for runs in ends.values())])
+    columns = ["record", "period", "bend", "distance", "p, same curve", "amplitude"]
+    parts = [
+        Figure("curves", caption, plot.compared_curves, shown),
+        Table(_DISTANCES, rows[columns]),
+    ]
+    yield Section("Does each follow the reference's curve?", parts, folded=is_long)
+    table = Table(_GAINS, rows[["record", "verdict", "gain"]])
+    yield Section("Is each record curved at all?", [table], folded=is_long)
 
 
-def _methods(found: pd.DataFrame, config: CompareConfig) -> Iterator[str]:
+def _methods(
+    found: pd.DataFrame, models: pd.DataFrame, config: CompareConfig, noun: str
+) -> Iterator[str]:
     lat, lon = config.data["lat"], config.data["lon"]
     where = f" over {box_as_text(lat, lon)}" if lat else ""
-    records = listing(f"{name} ({period})" for name, period in found["period"].items())
-    yield f"We compared {records}{where}, with the first as the reference."
+    first, *others = (f"{name} ({period})" for name, period in found["period"].items())
+    if noun == "model" or len(others) > _MOST_NAMED:
+        counts = models["n_members"].value_counts().sort_index(ascending=False)
+        members = listing(f"{n} with {counted(size, 'member')}" for size, n in counts.items())
+        periods = _some(pd.Index(found["period"][1:].unique()))
+        runs = counted(models["n_members"].sum(), "run")
+        others = [f"{runs} of {counted(len(models), noun)} ({members}; {periods})"]
+    yield f"We compared {listing(others or ['no record'])} with {first}{where}."
     if found["regridded"].any():
         yield "Records on other grids were regridded to its grid by area-weighted means."
     yield f"For each record, we {listing(preparation_steps(SimpleNamespace(**config.data)))}."
     yield (
-        "Each was projected on the reference's empirical orthogonal functions, and the later "
-        "principal components were regressed on the first by a natural cubic spline. The distance "
-        f"between two splines was tested by {config.n_exchanges:,} random exchanges of blocks of "
-        "years between the two records."
+        "Its maps were regressed on a quadratic in its standardised leading principal component. "
+        "The map of the square's coefficients, over that component's standard deviation, was "
+        "projected on the reference's to give its bend, with an interval from a jackknife over "
+        "blocks of years."
+    )
+    if n_long := (models["n_windows"] >= LEAST_WINDOWS).sum():
+        yield (
+            f"For {counted(n_long, noun)} that held {LEAST_WINDOWS} or more windows of the "
+            "reference's length, the reference was tested against the spread of those windows."
+        )
+    if n_short := len(models) - n_long:
+        yield f"For {counted(n_short, noun)} with fewer years, we used Welch's test of the bends."
+    if len(models) > 1:
+        yield "We controlled their false discovery rate (Benjamini and Hochberg 1995)."
+    yield (
+        "Each record was also projected on the reference's empirical orthogonal functions, and the "
+        "later principal components were regressed on the first by a natural cubic spline. The "
+        f"distance between two splines was tested by {config.n_exchanges:,} random exchanges of "
+        "blocks of years between the two records."
     )
     if found["alpha"].notna().any():
         yield f"{ALPHA_METHOD} Two such coefficients were compared by Welch's test."
     yield (
         "Each record's own curvature was assessed by nonlinear principal component analysis "
-        "(Kramer 1991; Monahan 2001)"
-        + ", against phase-randomised surrogates (after Prichard and Theiler 1994)"
-        * bool(found["p_value"].notna().any())
-        + f". The analysis used nlpca {__version__}."
+        "(Kramer 1991; Monahan 2001)."
+    )
+    if found["p_value"].notna().any():
+        yield "It was tested against phase-randomised surrogates (after Prichard and Theiler 1994)."
+    yield f"The analysis used nlpca {__version__}."
+
+
+def _models_as_text(found: pd.DataFrame, models: pd.DataFrame, noun: str) -> pd.DataFrame:
+    runs = found.iloc[1:].groupby("source_id")
+    return pd.DataFrame(
+        {
+            noun: models.index,
+            "bend": models.apply(_bend_as_text, axis=1),
+            "size": runs["bend_size"].mean() / found["bend_size"].iloc[0],
+            "correlation": runs["bend_correlation"].mean(),
+            "members": models["n_members"],
+            "spread": models["member_spread"],
+            "p": models["model_p_value"].map("{:.2g}".format),
+        },
+        models.index,
     )
 
 
 def _row_as_text(row: Any, result: xr.Dataset) -> dict[str, str]:
     is_reference = row.name == result.reference
     against = {
+        "bend": _bend_as_text(row, "bend"),
         "p, same alpha": as_text(row["alpha_difference_p_value"], ".2g"),
         "distance": as_text(row["distance"], ".2f"),
         "p, same curve": as_text(row["difference_p_value"], ".2g"),
@@ -191,14 +287,20 @@ def _row_as_text(row: Any, result: xr.Dataset) -> dict[str, str]:
     return {
         "record": row.name,
         "period": row["period"],
-        "alpha": alpha_as_text(row),
-        "warm peak": longitude_as_text(row["warm_peak_lon"]),
-        "cold peak": longitude_as_text(row["cold_peak_lon"]),
+        "alpha": alpha_as_text(row) + (", unreliable" if row["eofs_mix"] else ""),
         "gain": as_text(100 * row["gain"], "z.1f"),
-        "bend": row["verdict"],
+        "verdict": row["verdict"],
         "amplitude": as_text(row["amplitude"], ".2f"),
         **(dict.fromkeys(against, "-") if is_reference else against),
     }
+
+
+def _bend_as_text(row: pd.Series, name: str = "model_bend") -> str:
+    return f"{row[name]:z.2f} ({row[f'{name}_low']:z.2f} to {row[f'{name}_high']:z.2f})"
+
+
+def _p_as_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
 def _as_cell(value: Any) -> Any:

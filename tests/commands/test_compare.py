@@ -6,10 +6,11 @@ import nlpca
 from nlpca import InputError
 from nlpca.commands.compare import compare_files
 from nlpca.commands.evaluate import report_page
-from nlpca.runs.comparison_config import listed_records
+from nlpca.runs.comparison_records import listed_records
 from nlpca.runs.fingerprint import digest, fingerprint
 from tests.processes import run_forked
 
+SHARED = {"variable": None, "duplicates": None}
 LINEAR = ("model.hidden=1", "model.n_surrogates=0")
 
 
@@ -40,12 +41,12 @@ def test_one_table_and_report_in_which_a_bad_file_costs_its_own_row(
     reference = nlpca.open_field(sst_file, lat=(-20, 20), lon=(140, 280))
     records = {"sst": reference, "=<b>": nlpca.open_field(models / "=<b>.nc")}
     expected = nlpca.compare(records, model=nlpca.NLPCA(hidden=1, n_surrogates=0))
-    for name in ("alpha", "curve", "difference_p_value"):
+    for name in ("alpha", "bend", "model_p_value", "curve", "difference_p_value"):
         xr.testing.assert_allclose(result[name], expected[name], atol=1e-4)
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "results.nc"), result)
     report = (tmp_path / "report.html").read_text()
     assert "=<b>" not in report and "Regridded to the reference" in report
-    assert report.count("<img") == 2 and "broken failed" in report
+    assert report.count("<img") == 4 and "broken failed" in report
     assert digest(fingerprint(reference)) in report
     with pytest.raises(InputError, match="overwrite=true"):
         compare_files(config, tmp_path)
@@ -73,9 +74,76 @@ def test_records_get_names_of_their_own(tmp_path):
         (tmp_path / model).mkdir()
         (tmp_path / model / "tos.nc").touch()
     records = listed_records(
-        [f"{tmp_path}/b/tos.nc", f"{tmp_path}/*/tos.nc", {"path": "x.nc", "name": 7}]
+        [f"{tmp_path}/b/tos.nc", f"{tmp_path}/*/tos.nc", {"path": "x.nc", "name": 7}], SHARED
     )
     assert [record["name"][-8:] for record in records] == ["b/tos.nc", "a/tos.nc", "7"]
+
+
+def save(field, path, **attrs):
+    path.parent.mkdir(exist_ok=True, parents=True)
+    field.to_dataset().assign_attrs(attrs).to_netcdf(path)
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """Declared runs of A, one of them in two files, and of B; and a folder of bare members."""
+    folder = tmp_path_factory.mktemp("archive")
+    runs = [nlpca.simulated_pacific(seed=n, years=24)[:, 2::4, 2::4] for n in range(1, 6)]
+    save(runs[0], folder / "cmip/1.nc", source_id="A", variant_label="r1")
+    save(runs[1][:100], folder / "cmip/2a.nc", source_id="A", variant_label="r2")
+    save(runs[1][100:], folder / "cmip/2b.nc", source_id="A", variant_label="r2")
+    save(-runs[2], folder / "cmip/3.nc", source_id="B", variant_label="r1")
+    for name, field in (("C/x", runs[3]), ("C/y", runs[4]), ("D/x", runs[0])):
+        save(field, folder / f"bare/{name}.nc")
+    save(runs[0][:100], folder / "parts/early.nc")
+    save(runs[0][100:], folder / "parts/late.nc")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ("cmip", {"A r1": "A", "A r2": "A", "B r1": "B"}),
+        ("cmip/*.nc", {"A r1": "A", "A r2": "A", "B r1": "B"}),
+        ("bare/C", {"C x": "C", "C y": "C"}),
+        ("bare/*", {"C x": "C", "C y": "C", "D": "D"}),
+        ("bare/*/*.nc", {"C/x.nc": "C", "y": "C", "D/x.nc": "D"}),
+        ("bare/C/*.nc", {"x": "x", "y": "y"}),
+        ("parts", {"parts": "parts"}),
+    ],
+)
+def test_runs_are_grouped_by_what_they_declare_or_by_folder(archive, entry, expected):
+    records = listed_records(f"{archive}/{entry}", SHARED)
+    assert {record["name"]: record["model"] for record in records} == expected
+
+
+def test_two_experiments_of_one_model_are_not_its_members(tmp_path):
+    field = nlpca.simulated_pacific(years=1)[:, ::9, ::9]
+    for name in ("historical", "ssp585"):
+        save(field, tmp_path / f"{name}.nc", source_id="A", variant_label="r1", experiment_id=name)
+    models = [record["model"] for record in listed_records(f"{tmp_path}/*.nc", SHARED)]
+    assert models == ["A historical", "A ssp585"]
+
+
+def test_the_report_ranks_models_and_counts_their_members(options, archive, tmp_path):
+    nlpca.simulated_pacific(years=24)[:, 2::4, 2::4].to_netcdf(tmp_path / "obs.nc")
+    config = options(f"records=[{tmp_path}/obs.nc,{archive}/cmip]", "n_exchanges=19")
+    result = compare_files(config, tmp_path / "out")
+    assert result.n_samples.values.tolist() == [288] * 4
+    table = pd.read_csv(tmp_path / "out/comparison.csv", index_col="dataset")
+    assert table["model_bend"]["A r2"] == pytest.approx(table["bend"][["A r1", "A r2"]].mean())
+    report = (tmp_path / "out/report.html").read_text()
+    assert f"A ({result.model_bend[0]:.2f}) comes nearest" in report
+    assert "3 runs of 2 models (1 with 2 members and 1 with 1 member;" in report
+    assert "weather" not in report and "peak" not in " ".join(table)
+
+
+def test_an_absurd_number_of_records_is_refused_before_any_is_opened(tmp_path, monkeypatch):
+    for number in range(2001):
+        (tmp_path / f"{number}.nc").touch()
+    monkeypatch.delattr("nlpca.runs.comparison_records.open_whole")
+    with pytest.raises(InputError, match="at most 2,000"):
+        listed_records(f"{tmp_path}/*.nc", SHARED)
 
 
 @pytest.mark.parametrize(

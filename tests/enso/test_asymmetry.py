@@ -4,7 +4,8 @@ import xarray as xr
 from eofs.standard import Eof
 
 import nlpca
-from nlpca import IndexUnavailableError, InputError, asymmetry
+from nlpca import InputError, asymmetry
+from tests.bends import bend_by_polyfit, red_series
 from tests.made import as_downloaded, kelvin
 
 
@@ -82,17 +83,85 @@ def test_observations_give_the_published_values(data_dir, pacific_file):
 
 
 @pytest.mark.parametrize(
-    ("change", "options", "error", "cause"),
+    ("change", "options", "cause"),
     [
-        (lambda f: f.sel(lon=slice(220)), {}, IndexUnavailableError, "does not cover"),
-        (lambda f: f, {"lon": (140, 200)}, IndexUnavailableError, "does not cover"),
-        (lambda f: f.assign_attrs(units="hPa"), {}, IndexUnavailableError, "temperature"),
-        (lambda f: f.where(f.lon > 215), {}, IndexUnavailableError, "there is none"),
-        (lambda f: f[:60], {}, InputError, "at least 10"),
-        (lambda f: f, {"level": 90}, InputError, "between 0 and 1"),
-        (lambda f: f, {"model": nlpca.EOF()}, InputError, "must be an NLPCA"),
+        (lambda f: f.sel(lon=slice(220)), {}, "does not cover"),
+        (lambda f: f, {"lon": (140, 200)}, "does not cover"),
+        (lambda f: f.assign_attrs(units="hPa"), {}, "temperature"),
+        (lambda f: f.where(f.lon > 215), {}, "there is none"),
     ],
 )
-def test_what_has_no_alpha(record, change, options, error, cause):
-    with pytest.raises(error, match=cause):
+def test_what_has_no_alpha_has_a_bend(record, change, options, cause, caplog):
+    found = asymmetry(change(record), **options)
+    assert found.alpha.isnull() and "e_index" not in found and cause in caplog.text
+    assert found.bend_size_low < found.bend_size < found.bend_size_high
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda f: f[:60], {}, "at least 10"),
+        (lambda f: f, {"level": 90}, "between 0 and 1"),
+        (lambda f: f, {"lat": "tropics"}, "lat must be"),
+        (lambda f: f, {"model": nlpca.EOF()}, "must be an NLPCA"),
+        (lambda f: f, {"window": 5}, "window must be"),
+        (lambda f: f, {"window": 30}, "needs a record of 45"),
+    ],
+)
+def test_bad_input(record, change, options, cause):
+    with pytest.raises(InputError, match=cause):
         asymmetry(change(record), **options)
+
+
+def test_the_bend_is_the_map_of_the_square_of_pc_1(record):
+    anom = nlpca.anomalies(record, detrend=2).assign_attrs(units="hPa")
+    found, expected = asymmetry(anom, detrend=False), bend_by_polyfit(anom)
+    assert found.bend_size == pytest.approx(np.linalg.norm(expected), rel=1e-3)
+    weights = np.cos(np.deg2rad(anom.lat)) * anom[0].notnull()
+    weighted = (found.bend_map * np.sqrt(weights / weights.sum())).fillna(0)
+    np.testing.assert_allclose(weighted.values.ravel(), expected, atol=1e-4)
+    assert found.bend_p_value < 0.01
+    # Neither the units nor the sign of the field change its size.
+    assert asymmetry(-100 * anom, detrend=False).bend_size == pytest.approx(found.bend_size.item())
+
+
+def test_a_parabola_has_its_coefficient_whichever_eofs_hold_it():
+    series = red_series(0, 6000)
+    series.values[:, 1:3] += np.outer(series[:, 0] ** 2, [0.15, 0.2])
+    found = asymmetry(series)
+    assert found.bend_size_low < 0.25 < found.bend_size_high < found.bend_size_low + 0.1
+    np.testing.assert_allclose(found.bend_map / 2, [0, 0.15, 0.2, 0], atol=0.04)
+
+
+def test_alpha_is_doubted_where_eofs_2_and_3_are_alike(record, caplog):
+    anom = nlpca.anomalies(record, detrend=2)
+    eof = nlpca.EOF(n_modes=5).fit(anom)
+    scores = eof.scores()
+    assert not asymmetry(anom).eofs_mix and "not separated" not in caplog.text
+    scores[:, 2] *= 0.97 * scores[:, 1].std() / scores[:, 2].std()
+    assert asymmetry(eof.inverse_transform(scores)).eofs_mix and "not separated" in caplog.text
+
+
+def test_each_window_is_measured_as_a_record_of_its_own(record):
+    anom = nlpca.anomalies(record, detrend=2)
+    found = asymmetry(anom, detrend=False, window=20)
+    assert found.middle_year.values.tolist() == list(range(1961, 1982))
+    years, window = anom.sel(time=slice("1956", "1975")), found.sel(middle_year=1966)
+    own, whole = bend_by_polyfit(years), bend_by_polyfit(anom)
+    assert window.window_bend == pytest.approx(own @ whole / (whole @ whole), abs=5e-3)
+    assert window.window_bend_size == pytest.approx(np.linalg.norm(own), abs=1e-3)
+    assert window.window_alpha == pytest.approx(by_the_recipe(years)[0], abs=5e-3)
+
+
+def test_a_bend_that_turns_over_has_changed_and_a_steady_one_has_not():
+    steady = nlpca.anomalies(coarse(years=80))
+    turned = steady.where(steady.time.dt.year < 1990, -steady)
+    names = ["change_p_value", "alpha_change_p_value"]
+    assert asymmetry(steady, window=30)[names].to_dataarray().min() > 0.05
+    assert asymmetry(turned, window=30)[names].to_dataarray().max() < 0.05
+
+
+def test_windows_in_a_gap_are_left_out_and_counted(record, caplog):
+    found = asymmetry(record.drop_isel(time=range(120, 240)), window=10)
+    assert found.middle_year.values.tolist() == [1956, 1957, 1958, *range(1974, 1987)]
+    assert "Left out 15 of 31 windows" in caplog.text

@@ -84,7 +84,7 @@ def test_letters_and_shares_follow_the_modes(eof):
 
 def test_every_figure_with_panels_takes_letters():
     single = {"alpha_ranking", "animate_trajectory", "eof_spectrum", "event_distances", "sweep"}
-    single |= {"forecast_members", "held_out_variance", "reliability", "trajectory"}
+    single |= {"bend_ranking", "forecast_members", "held_out_variance", "reliability", "trajectory"}
     for name in set(plot.__all__) - single:
         assert {"letters", "style"} & set(inspect.signature(getattr(plot, name)).parameters), name
 

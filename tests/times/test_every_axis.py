@@ -33,7 +33,7 @@ UNDATED = {
     *("plot.plume", "plot.reliability", "plot.residual_variance", "plot.sections_by"),
     *("plot.significance", "plot.skill_by_lead", "plot.skill_by_season", "plot.surface"),
     *("plot.regime_density", "plot.regime_evidence", "plot.regime_lifetimes"),
-    *("plot.sweep", "plot.widths"),
+    *("plot.bend_ranking", "plot.sweep", "plot.widths"),
 }
 
 

@@ -130,6 +130,7 @@ def test_another_quantity_has_curves_but_no_alpha(first, caplog):
         (lambda f: f[::12], "is for monthly data"),
         (lambda f: f.where(f.lon > 200), "land mask"),
         (lambda f: f.assign_attrs(units="hPa"), "cannot be converted"),
+        (lambda f: f * 0, "constant"),
         (lambda f: f.values, "DataArray"),
     ],
 )
