@@ -33,6 +33,7 @@ subtrees:
       - {file: notebooks/3_tseng, title: Tseng (2022)}
       - {file: notebooks/4_asymmetry, title: "Has ENSO's asymmetry changed?"}
       - {file: notebooks/5_regimes, title: North Atlantic regimes}
+      - {file: notebooks/6_model_ranking, title: "Which models bend like the observed ENSO?"}
   - caption: Reference
     entries:
       - {file: docs/api, title: The Python API}
