@@ -103,7 +103,9 @@ class Samples(TimeAxis):
         rows = {"positions": self.positions, "steps": self.steps, "series": self.members}
         variables: dict[str, Any] = {_OWN + key: (_OWN + "number", v) for key, v in rows.items()}
         variables[_OWN + "frame"] = storable(self.frame)
-        saved = xr.Dataset(variables, attrs={LOOK_AHEAD: self.look_ahead})
+        saved = xr.Dataset(
+            variables, attrs={LOOK_AHEAD: self.look_ahead, PERIOD: self.period or ""}
+        )
         return saved.copy(deep=True)
 
     @classmethod
@@ -113,6 +115,8 @@ class Samples(TimeAxis):
             saved[_OWN + k].values for k in ("positions", "steps", "series")
         )
         frame = saved[_OWN + "frame"].rename(None)
+        if saved.attrs.get(PERIOD) and "time" in frame.coords:
+            frame["time"].encoding[PERIOD] = saved.attrs[PERIOD]
         axis = _axis_along(frame, frame.dims[0])
         timing = axis.time, steps, members, axis.step, axis.period, look_ahead(saved)
         return cls(*timing, frame=frame, positions=positions)

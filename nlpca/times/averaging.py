@@ -104,7 +104,11 @@ def _calendar_means(
     onto = TimeAxis.of_steps(
         step, np.unique(onto.steps[middles < onto.edges(onto.steps)[1]]), period
     )
-    if axis.span > MONTH and (axis.span > onto.span or not lines_up(axis, onto)):
+    if (
+        not axis.is_submonthly
+        and axis.span > MONTH
+        and (axis.span > onto.span or not lines_up(axis, onto))
+    ):
         raise InputError(f"The data holds {axis} already, and so no {period} means. {as_they_are}")
     means, whole = means_over(field, axis, onto, share)
     if not whole.any():
@@ -115,7 +119,9 @@ def _calendar_means(
     report_dropped(whole.sum(), len(whole), f"{period} means, which are incomplete")
     dates = month_starts(step.instants(onto.steps[whole]) // WRITTEN_MONTH + dated_by)
     time = xr.Variable("time", dates, {STAMPS: "start"})
-    (time.encoding if step.months == 1 else time.attrs)[PERIOD] = period
+    time.encoding[PERIOD] = period
+    if step.months > 1:
+        time.attrs[PERIOD] = period
     return means.assign_coords(time=time)
 
 

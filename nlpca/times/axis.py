@@ -117,7 +117,7 @@ class TimeAxis:
 
     @property
     def is_monthly(self) -> bool:
-        return self.steps_per_year == 12
+        return self.step is not None and self.step.months == 1
 
     @property
     def span(self) -> int:
@@ -240,16 +240,19 @@ def _placed(time: xr.DataArray, season: str | None) -> tuple[np.ndarray, Step | 
     # One month of every year may be a running mean's, but scattered years were picked as months.
     n_in_a_row = np.sum(np.diff(step.numbers(keys)) == 1)
     are_picked = PERIOD in time.encoding and 2 * n_in_a_row < len(keys) - 1
-    period = None
-    if step.months <= 1:
-        period = step.name
-    elif are_picked or declared == "monthly" or len(declared) == 1:
-        period = "monthly"
-    if len(declared) > 1 and (own := declared_step(declared, keys // WRITTEN_MONTH)):
-        step, period = own, declared
+    period = step.name if step.months <= 1 else None
+    if declared == "daily" and (PERIOD in time.encoding or step.seconds <= DAY):
+        step, period = Step(calendar_of(time), DAY), declared
+    elif declared == "monthly" or len(declared) == 1 or (are_picked and not declared):
+        period = period or "monthly"
+    elif declared not in ("", "daily", UNKNOWN) and not declared.endswith("-day"):
+        step, period = declared_step(declared, keys, marked=PERIOD in time.encoding) or (
+            step,
+            period,
+        )
     return step.numbers(keys), step, period
 
 
 def is_submonthly(dates: xr.DataArray) -> bool:
-    """Whether dates, in any shape and order, are less than a month apart."""
+    """Whether dates, in any shape and order, lie on a step other than of whole months."""
     return not Step.of(date_keys(dates), calendar_of(dates)).months

@@ -6,9 +6,11 @@ import numpy as np
 
 from nlpca.errors import InputError
 from nlpca.times.axis import TimeAxis
-from nlpca.times.calendar import DAY, day_of_month
+from nlpca.times.calendar import DAY
 from nlpca.times.periods import DECLARE_PERIOD, PERIOD, UNKNOWN
 from nlpca.times.steps import MONTH
+
+_PICKED = "scattered"
 
 
 class Cadence(NamedTuple):
@@ -19,8 +21,10 @@ class Cadence(NamedTuple):
 
     @classmethod
     def of(cls, axis: TimeAxis) -> Self:
-        if axis.step is None or _are_picked_days(axis):
+        if axis.step is None:
             return cls()
+        if _are_picked_days(axis):
+            return cls("", _PICKED)
         if axis.time.size == 1:
             return cls("", (axis.period or "") if axis.span > MONTH else "")
         is_unknown = axis.time.attrs.get(PERIOD) == UNKNOWN
@@ -33,6 +37,8 @@ class Cadence(NamedTuple):
         """
         if not any(new := self.of(axis)):
             return
+        if _PICKED in (self.period, new.period) and self._is_submonthly and new._is_submonthly:
+            return
         steps_differ = bool(self.step and new.step) and self.step != new.step
         periods_differ = bool(self.period) and not {*new.period.split()} <= {*self.period.split()}
         is_declared = self.period not in ("", "undeclared")
@@ -44,10 +50,14 @@ class Cadence(NamedTuple):
                 + (cure if axis.period and (is_declared or steps_differ) else DECLARE_PERIOD)
             )
 
+    @property
+    def _is_submonthly(self) -> bool:
+        return self.period in ("", _PICKED, "daily") or self.period.endswith(("-day", "-hourly"))
+
 
 def _are_picked_days(axis: TimeAxis) -> bool:
-    """Days that were picked here and there show no step."""
-    if not axis.is_dated or not DAY < axis.span <= MONTH:
-        return False
-    n_consecutive = np.sum(np.diff(np.unique(axis.steps)) == 1)
-    return np.ptp(day_of_month(axis.time)) > 3 and n_consecutive <= max(axis.time.size // 2, 1)
+    """Days that were picked here and there may be those of pentads or weeks as well."""
+    steps = np.unique(axis.steps)
+    return (
+        axis.is_submonthly and axis.span <= DAY and 2 * np.sum(np.diff(steps) == 1) < len(steps) - 1
+    )

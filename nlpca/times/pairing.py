@@ -12,9 +12,10 @@ from nlpca.notices import report_dropped
 from nlpca.tiles.matrix import compact
 from nlpca.times.averaging import lines_up, means_over
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis
-from nlpca.times.calendar import date_keys, describe_span, month_number
+from nlpca.times.calendar import WRITTEN_MONTH, date_keys, describe_span, month_number
 from nlpca.times.leads import valid_time
 from nlpca.times.periods import DECLARE_PERIOD, PERIOD, UNKNOWN
+from nlpca.times.steps import MONTH
 
 
 def match_months(series: xr.DataArray, time: xr.DataArray) -> xr.DataArray:
@@ -68,7 +69,7 @@ def values_at(
         return _by_label(series, axis, dim, later).assign_coords({dim: axis.time.variable})
     own, steps = dated_axis(series), axis.steps + later
     _require_comparable(own, axis)
-    if own.span < axis.span:
+    if _is_finer(own, axis):
         distinct, places = np.unique(steps, return_inverse=True)
         series, whole = means_over(series, own, replace(axis, steps=distinct))
         rows, found = (np.cumsum(whole) - 1)[places], whole[places]
@@ -77,14 +78,14 @@ def values_at(
     if not (found.any() or may_miss):
         raise _nothing_in_common(own, axis)
     matched = _taken(series, "time", rows, found).swap_dims(time=dim)
-    if own.span > axis.span:
+    if _is_finer(axis, own):
         matched.attrs.pop(LOOK_AHEAD, None)
     return matched.assign_coords({dim: axis.time.variable})
 
 
 def labels_at(labels: xr.DataArray, axis: TimeAxis, *, later: int = 0) -> xr.DataArray:
     """`values_at` for classes, which have no mean: a period gets its commonest."""
-    if not axis.is_dated or dated_axis(labels).span >= axis.span:
+    if not axis.is_dated or not _is_finer(dated_axis(labels), axis):
         return values_at(labels, axis, later=later)
     classes = xr.DataArray(np.unique(labels.values[labels.notnull().values]), dims="class")
     shares = values_at((labels == classes).where(labels.notnull()), axis, later=later)
@@ -103,7 +104,7 @@ def paired(
     for which it has no value, which a notice counts.
     """
     axis = TimeAxis.of(field, dim)
-    if axis.is_dated and (own := dated_axis(series)).span > axis.span:
+    if axis.is_dated and _is_finer(axis, own := dated_axis(series)):
         _require_comparable(own, axis)
         earlier = replace(axis, steps=axis.steps - lag)
         field, whole = means_over(field, earlier, own)
@@ -146,7 +147,7 @@ def on_common_times(fields: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
     for name, axis in axes.items():
         axis.require_distinct()
         _require_comparable(axis, onto, (f"The field '{name}'", f"'{longest}'"))
-        if axis.span < onto.span:
+        if _is_finer(axis, onto):
             fields[name], found = means_over(fields[name], axis, onto)
             rows[name] = np.cumsum(found) - 1
         else:
@@ -215,11 +216,32 @@ def _require_comparable(
     is_alike = fits and (fine.span, fine.period) == (coarse.span, coarse.period)
     if None in (first.period, second.period) and not is_alike:
         raise InputError(f"{both}, so which go together is unknown. {DECLARE_PERIOD}")
-    if not fits:
+    assert coarse.step
+    if fine.span < coarse.span and not (coarse.step.is_fixed or PERIOD in coarse.time.attrs):
+        raise InputError(
+            f"{both}, whose dates may start or end their periods. Say which with stamps='start' or "
+            "stamps='end' in nlpca.as_field or open_field; for single days, pass period='daily'."
+        )
+    if not (fits or _are_same_season(fine, coarse)):
         raise InputError(
             f"{both}, whose periods do not line up. Give one of them in shorter time steps, "
             "average both alike, or pair yearly values along a `year` axis."
         )
+
+
+def _is_finer(axis: TimeAxis, other: TimeAxis) -> bool:
+    """Whether `axis` has several values to average in each period of the `other`."""
+    return axis.span < other.span and axis.steps_per_year != 1
+
+
+def _are_same_season(first: TimeAxis, second: TimeAxis) -> bool:
+    """Whether yearly means each hold the other's middle, as those of DJF and NDJFM do."""
+    return all(
+        one.steps_per_year == 1
+        and (one.middles(one.steps[:1]) - other.edges(other.steps[:1])[0]) % (12 * WRITTEN_MONTH)
+        < other.span // MONTH * WRITTEN_MONTH
+        for one, other in ((first, second), (second, first))
+    )
 
 
 def _nothing_in_common(series: TimeAxis, field: TimeAxis) -> InputError:

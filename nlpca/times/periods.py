@@ -4,8 +4,8 @@ January's values, winter means and annual means may all be dated 1 January. So t
 of such data declares its period in an attribute: "monthly", "annual", a season such as "DJF", or
 all the seasons of a year, as in "DJF MAM JJA SON".
 
-Whole records of months are marked in the coordinate's encoding instead, so that a few Decembers
-can be picked from them. xarray drops that mark in `resample`, which an attribute would outlive.
+The coordinate's encoding is marked too, and so is that of whole records of months. xarray keeps
+the mark when it selects times, and drops it in `resample`, which the attribute outlives.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from nlpca.errors import InputError
+from nlpca.times.calendar import WRITTEN_MONTH
 from nlpca.times.steps import Step
 
 PERIOD = "averaging_period"
@@ -24,7 +25,7 @@ UNKNOWN = "unknown"  # goes with any yearly data: for leads in years, and models
 STAMPS = "stamps"
 DECLARE_PERIOD = (
     "Say which months it averages with period=, as in nlpca.as_field(data, period='annual') or "
-    "open_field(path, period='DJF'); period='monthly' is for single months."
+    "open_field(path, period='DJF'); period='monthly' is for single months, and 'daily' for days."
 )
 
 Season = str | int | Sequence[int]
@@ -73,17 +74,26 @@ def period_length(period: str) -> int:
     return 1 if period == "monthly" else len(season_months(period.split()[0], PERIOD))
 
 
-def declared_step(period: str, months: np.ndarray) -> Step | None:
-    """The step of seasonal or annual means that are dated in these month numbers.
+def declared_step(period: str, keys: np.ndarray, *, marked: bool) -> tuple[Step, str] | None:
+    """The step and period of seasonal or annual means with these `date_keys`.
 
     None if the dates contradict the period, as when it has outlived a further averaging.
     """
-    if period in ("monthly", UNKNOWN):
-        return None
-    season, every = season_months(period.split()[0], PERIOD), 12 // len(period.split())
-    gaps = np.diff(np.sort(months, axis=None))
+    seasons, (months, within) = period.split(), np.divmod(np.sort(keys), WRITTEN_MONTH)
+    season, every, gaps = season_months(seasons[0], PERIOD), 12 // len(seasons), np.diff(months)
     is_outside = ((months + 1 - season[0]) % every >= len(season)).any()
     is_finer = len(gaps) > 0 and np.median(gaps) < every / 2
-    # Two dates may have been picked at will, but more that lie evenly apart show a longer step.
-    is_coarser = len(set(gaps)) == 1 and gaps[0] > every and (len(gaps) > 1 or gaps[0] == 12)
-    return None if is_outside or is_finer or is_coarser else Step.of_months(every, season[0] - 1)
+    # Dates that lie evenly further apart are of longer means, unless they were only selected.
+    is_even = len(gaps) > 0 and np.ptp(gaps) <= 2 and (len(gaps) > 1 or gaps[0] == 12)
+    is_coarser = is_even and gaps.min() > every + 1 and not (marked and np.ptp(within) == 0)
+    if is_outside or is_finer or is_coarser or (every == 12 and is_year_in_doubt(season, months)):
+        return None
+    if len(gaps) and not (gaps % 12).any():  # one season of several
+        first = int(months[0] - (months[0] + 1 - season[0]) % every)
+        return Step.of_months(12, first), period_name(first, len(season))
+    return Step.of_months(every, season[0] - 1), period
+
+
+def is_year_in_doubt(season: list[int], months: np.ndarray) -> bool:
+    """Whether dates in January may stand for the year, of a season that lies mostly before it."""
+    return 1 in season[len(season) // 2 + 1 :] and bool((months % 12 == 0).all())

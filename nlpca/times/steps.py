@@ -4,7 +4,7 @@ Steps that follow the calendar are equally long in some simpler calendar: months
 dekads in that of 360 days; pentads, and days without 29 February, in that of 365.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from nlpca.times.calendar import DAY, WRITTEN_MONTH, as_written, days_before, el
 MONTH = 30 * DAY
 SHORTEST_MONTH = 27 * DAY
 _MEAN_MONTH = 365.25 / 12 * DAY
+_WANDER = 3 * DAY  # as the last or the middle day of a month does
+_LEAST_DATES = 4  # to show a step of several days
 _MOST_GAPS = 0.8  # the share that must be alike, for a step of several months
 _MONTHS_NAMED = {1: "monthly", 3: "quarterly", 12: "yearly"}
 
@@ -23,13 +25,15 @@ class Step:
     """A step of so many `seconds` in a `calendar`. Dates are given as `date_keys`.
 
     Step 0 starts at `origin`. With `restart`, each year has that many steps, from 1 January, and
-    its last is cut short or drawn out, as with 8-day means.
+    its last is cut short or drawn out, as with 8-day means. A step `is_fixed` if the calendar
+    tells its edges; those of weeks depend on whether their dates start or end them.
     """
 
     calendar: str
     seconds: int
     origin: int = 0
     restart: int = 0
+    is_fixed: bool = True
 
     @classmethod
     def of_months(cls, length: int, first: int = 0) -> Self:
@@ -38,42 +42,56 @@ class Step:
 
     @classmethod
     def of(cls, keys: np.ndarray, calendar: str) -> Self:
-        """The step of a record that may have holes. A single date counts as a month."""
+        """The step of a record that may have holes. A single date counts as a month.
+
+        Dates that fall on no regular step are days or hours that were picked from a record.
+        """
         keys = np.unique(keys)
         gaps = np.diff(elapsed(keys, calendar))
         usual = int(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else MONTH
-        if usual >= SHORTEST_MONTH:
-            length = _months_apart(np.rint(gaps / _MEAN_MONTH).astype(int))
-            return cls.of_months(length, int(keys[len(keys) // 2] // WRITTEN_MONTH))
         if usual < 1.5 * DAY:  # some records move their daily stamp from midnight to noon
             seconds = DAY if usual > 0.9 * DAY else usual
             return cls("noleap" if _skips_leap_days(keys, calendar) else calendar, seconds)
-        return cls._of_several_days(keys, calendar, round(usual / DAY) * DAY)
+        in_months = np.rint(gaps / _MEAN_MONTH).astype(int)
+        monthly = cls.of_months(
+            _months_apart(in_months), int(keys[len(keys) // 2] // WRITTEN_MONTH)
+        )
+        is_long = usual >= SHORTEST_MONTH
+        if is_long and np.ptp(keys % WRITTEN_MONTH) <= _WANDER:
+            return monthly
+        if len(keys) >= _LEAST_DATES and usual < 3 * SHORTEST_MONTH:
+            for step, wander in cls._of_several_days(keys, calendar, round(usual / DAY) * DAY):
+                numbers = step.numbers(keys)
+                is_even = np.ptp(step._counted(keys) - numbers * step.seconds) <= wander
+                if is_even and np.median(np.diff(numbers)) == 1:
+                    return step
+        if is_long and np.mean(in_months == monthly.months) >= _MOST_GAPS:
+            return monthly
+        hours = np.gcd.reduce([DAY, *gaps])
+        return cls(calendar, DAY if hours % 3600 else int(hours))
 
     @classmethod
-    def _of_several_days(cls, keys: np.ndarray, calendar: str, seconds: int) -> Self:
-        plain = cls(calendar, seconds, int(elapsed(keys[0], calendar) // DAY * DAY % seconds))
-        in_year = elapsed(keys, calendar) - _new_year(keys // WRITTEN_MONTH // 12, calendar)
+    def _of_several_days(
+        cls, keys: np.ndarray, calendar: str, seconds: int
+    ) -> list[tuple[Self, int]]:
+        """Steps of about this length, each with the seconds by which dates may wander in it."""
+        days = elapsed(keys, calendar) // DAY * DAY
+        in_year = days - _new_year(keys // WRITTEN_MONTH // 12, calendar)
         a_year = max(round(365 * DAY / seconds), int(in_year.max() // seconds) + 1)
-        # With each, the days by which the dates may wander within their steps.
-        candidates = {
-            plain: 0,
-            cls("noleap", 5 * DAY): 1,
-            cls("360_day", MONTH // round(MONTH / seconds)): 3,
-            replace(plain, origin=0, restart=a_year): 3,
-        }
-        for step, wander in candidates.items():
-            counted = step._counted(keys)
-            numbers = step.numbers(keys)
-            is_even = np.ptp(counted - numbers * step.seconds) <= wander * DAY
-            if is_even and np.median(np.diff(numbers)) == 1:
-                return step
-        return plain
+        first, late = int(days[0] % seconds), int(in_year.min() % seconds)
+        wander = min(_WANDER, (seconds - DAY) // 2)
+        divides_year = not first and days_before(12, calendar) * DAY % seconds == 0
+        return [
+            (cls(calendar, seconds, first, is_fixed=divides_year), 0),
+            (cls("noleap", 5 * DAY), DAY),
+            (cls("360_day", MONTH // max(round(MONTH / seconds), 2)), wander),
+            (cls(calendar, seconds, late, a_year, is_fixed=not late), wander),
+        ]
 
     @property
     def months(self) -> int:
-        """Its length in whole months, which is 0 for a shorter step."""
-        return self.seconds // MONTH
+        """Its length in whole months, which is 0 for any other step."""
+        return self.seconds // MONTH if self.calendar == "360_day" and self.is_fixed else 0
 
     @property
     def per_year(self) -> int:
@@ -104,7 +122,7 @@ class Step:
         if not self.restart:
             return as_written(self.origin + numbers * self.seconds + later, self.calendar)
         years, place = np.divmod(numbers, self.restart)
-        seconds = _new_year(years, self.calendar) + place * self.seconds + later
+        seconds = _new_year(years, self.calendar) + self.origin + place * self.seconds + later
         return as_written(seconds, self.calendar)
 
     def _counted(self, keys: np.ndarray) -> np.ndarray:

@@ -68,8 +68,9 @@ def cross_validate(
         searched. "paper" is Tseng's (2022): random folds on one embedding of all months, with
         searches settled by the test error.
     lead : int
-        Predict the phase this many months later (years, along a `year` axis). The count starts at
-        the last month that went into a map, which for a running or seasonal mean follows its date.
+        Predict the phase this many months later: years along a `year` axis, and the field's time
+        steps if both it and the labels are finer than months. The count starts at the last month
+        or step that went into a map, which for a running or seasonal mean follows its date.
     dimensions : int or sequence of int, optional
         How many leading modes the classifier sees, by default all. A sequence is searched.
     drop_neutral : bool
@@ -120,6 +121,7 @@ def cross_validate(
     )
     whole = replace(embedding)
     dated, rows = DatedSamples.fit(whole, anom, dim)
+    dated = dated.counted_for(phase)
     phases = task.phases_of(dated, phase)
     encoding = ClassEncoding.of(phases, target)
     search, folds = task.grid_search(phases, encoding), task.folds(dated, phases)

@@ -56,6 +56,12 @@ class DatedSamples:
         rows, samples = model.to_rows(fields)
         return cls(fields, order, samples, model), rows
 
+    def counted_for(self, phase: Data) -> Self:
+        """The same in time steps, if both the samples and their labels are finer than months."""
+        labels = self._labelled(phase, "phase")
+        is_fine = self.samples.is_submonthly and TimeAxis.of(labels).is_submonthly
+        return replace(self, by_month=not is_fine)
+
     @property
     def dim(self) -> Hashable:
         return self._axis.time.name
@@ -182,7 +188,8 @@ class DatedSamples:
         elif ahead and times.period is None:
             raise InputError(f"A lead cannot be counted from {times}. {DECLARE_PERIOD}")
         else:
-            matched = labels_at(labels, TimeAxis.of_months(wanted) if ahead else times)
+            later = replace(times, step=self._scale, period=self._scale.name, steps=wanted)
+            matched = labels_at(labels, later if ahead else times)
         return matched.assign_coords({self.dim: times.time.variable})
 
     def _by_row(self, matched: xr.DataArray, name: str) -> np.ndarray:

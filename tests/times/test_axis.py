@@ -154,3 +154,31 @@ def test_the_jackknife_of_a_mean_is_its_standard_error_without_the_empty_blocks(
     error, degrees_of_freedom = jackknife(without, np.arange(10) < 9)
     assert error == pytest.approx(values.std(ddof=1) / 3)
     assert 2 <= degrees_of_freedom <= 8
+
+
+@given(st.integers(0, 99), st.sampled_from([0.004, 0.02, 0.1, 0.3, 0.6]))
+def test_days_that_were_picked_from_a_record_stay_days(seed, share):
+    random = np.random.default_rng(seed)
+    index = dated(random.normal(size=3000), pd.date_range("2000", periods=3000))
+    picked = index[np.sort(random.choice(3000, round(3000 * share), replace=False))]
+    np.testing.assert_array_equal(nlpca.match_months(index, picked.time), picked)
+
+
+def test_picked_days_suit_a_daily_model_and_no_monthly_one():
+    days = make_field(1100, freq="D")
+    model, some = EOF(n_modes=1, prepare=Preparation()).fit(days), [17, 200, 433]
+    np.testing.assert_allclose(model.transform(days[some]), model.scores()[some], atol=1e-4)
+    with pytest.raises(InputError, match="is for monthly data"):
+        EOF(n_modes=1).fit(make_field()).transform(days[some])
+
+
+def test_winters_of_unlike_lengths_go_together_and_can_be_thinned():
+    field = make_field(240)
+    short, long = (
+        Preparation(anomalies=False, season=season).fit_transform(field[:, 2, 2])
+        for season in ("DJF", "NDJFM")
+    )
+    np.testing.assert_array_equal(nlpca.match_months(short, long.time), short)
+    np.testing.assert_allclose(nlpca.match_months(field[:, 2, 2], short[::2].time), short[::2])
+    with pytest.raises(InputError, match="undeclared period"):
+        nlpca.match_months(field[:, 2, 2], short.resample(time="2YS").mean().time)
