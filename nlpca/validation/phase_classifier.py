@@ -47,7 +47,8 @@ class PhaseClassifier(Classification, Stored):
     target : int, optional
         Tell this phase (predicted as 1) from the rest (0). By default all phases are told apart.
     lead : int
-        Predict the phase this many months after the last month that a map has seen.
+        Predict the phase this many months after the last month that a map has seen, or as many
+        time steps if both the field and the labels are finer than months.
     dimensions, drop_neutral, protocol, n_folds, n_repeats, seed
         As for `cross_validate`.
 
@@ -243,7 +244,7 @@ class PhaseClassifier(Classification, Stored):
         """
         self._require_fit()
         dated, rows = DatedSamples.transform(self.embedding_, anom, dim)
-        phases = self.phases_of(dated, y)
+        phases = self.phases_of(dated.counted_for(y), y)
         if not (used := ~np.isnan(phases)).any():
             raise InputError("No month of this data has a phase to be scored against.")
         scores = self.embedding_.estimator_.transform(rows).cpu().numpy()[used]
@@ -357,6 +358,7 @@ class PhaseClassifier(Classification, Stored):
         """The samples, each one's phase, and the parameters of least test error."""
         whole = replace(self.embedding)
         dated, rows = DatedSamples.fit(whole, anom, dim)
+        dated = dated.counted_for(phase)
         phases = self.phases_of(dated, phase)
         search = self.grid_search(phases, ClassEncoding.of(phases, self.target))
         counts = neighbour_counts(whole)
