@@ -20,7 +20,7 @@ from nlpca.times.calendar import (
     seconds_of,
     shifted,
 )
-from nlpca.times.periods import PERIOD, STAMPS, period_name, season_months
+from nlpca.times.periods import PERIOD, STAMPS, Season, is_year_in_doubt, period_name, season_months
 from nlpca.times.steps import Step
 
 _MEAN_MONTH = 365.25 / 12 * DAY
@@ -65,6 +65,11 @@ def resolve_stamps(
         ]
     elif stamps is None and (modelled or whole_files):
         _refuse_february_to_january(values)
+    if stamps is not None:
+        keys = np.concatenate([date_keys(time).ravel() for time in values])
+        if not (step := Step.of(keys, calendar_of(values[0]))).is_fixed:
+            declared = {PERIOD: step.name}  # weeks, whose edges are now known
+            parts = [part.assign_coords(time=part["time"].assign_attrs(declared)) for part in parts]
     return [
         with_resolved_dates(part, time.values) for part, time in zip(parts, values, strict=True)
     ]
@@ -83,38 +88,59 @@ def with_resolved_dates(field: xr.DataArray, dates: np.ndarray) -> xr.DataArray:
     return field.assign_coords(time=resolved)
 
 
-def with_period(field: xr.DataArray, period: Any) -> xr.DataArray:
+def with_period(field: xr.DataArray, period: Any, *, by_year: bool = False) -> xr.DataArray:
     """A named field whose dates declare that its values average `period`, if that is given.
 
-    Of several seasons a year, any one may be named. A yearly date outside its season, or a year
-    number, stands for the season whose middle month lies in that year.
+    Of several seasons a year, any one may be named. A yearly date outside its season stands for the
+    season whose middle month lies in that year, and so does any date that is only `by_year`.
     """
     if period is None:
         return field
-    months = [1] if period == "monthly" else season_months(period, "period")
     if "time" not in field.coords and "year" in field.dims:
-        field = field.rename(year="time").assign_coords(
-            time=month_starts(12 * field["year"].values)
-        )
+        januaries = month_starts(12 * field["year"].values)
+        field, by_year = field.rename(year="time").assign_coords(time=januaries), True
     if "time" not in field.coords or "lead" in field.coords or not is_dates(field["time"]):
         raise InputError("period= needs a time axis of dates or years, and no forecast leads.")
     time = field["time"].variable.to_base_variable()
     step = Step.of(date_keys(time).ravel(), calendar_of(time))
-    every, dated = step.months if time.size > 1 else 12, month_number(time)
-    if period == "monthly" and every == 1:
+    if period == "monthly" and step.months == 1 and time.size > 1:
         return field
-    if every < max(len(months), 2):
+    every = step.months if time.size > 1 else 12
+    months = [1] if period in ("daily", "monthly") else season_months(period, "period")
+    if step.seconds < DAY or (period != "daily" and every < max(len(months), 2)):
         raise InputError(
             f"period={period!r} says what each value averages, but the dates are {step.name}. To "
             "average them, use resample= or season=."
         )
-    if period != "monthly" and (outside := (dated + 1 - months[0]) % every >= len(months)).any():
-        middle = dated // 12 * 12 + months[len(months) // 2] - 1
-        if every < 12 or not outside.all():
-            raise InputError(f"Some of the dates do not fall in period={period!r}. Check both.")
-        time = xr.Variable(time.dims, month_starts(middle), time.attrs)
-    declared = {STAMPS: "start", PERIOD: period_name(months[0] - 1, len(months), every)}
-    return field.assign_coords(time=(time.dims, time.values, time.attrs | declared))
+    if period not in ("daily", "monthly"):
+        time = _within_season(time, period, every, by_year)
+        period = period_name(months[0] - 1, len(months), every)
+    attrs = time.attrs | {STAMPS: "start", PERIOD: period}
+    return field.assign_coords(time=xr.Variable(time.dims, time.values, attrs, {PERIOD: period}))
+
+
+def _within_season(time: xr.Variable, period: Season, every: int, by_year: bool) -> xr.Variable:
+    """Dates that lie in the seasons that they stand for, which come `every` so many months."""
+    months, dated = season_months(period, "period"), month_number(time)
+    is_declared = time.attrs.get(PERIOD) == period
+    if period == "annual" and not (is_declared or np.isin(dated % 12, (0, 11)).all()):
+        raise InputError(
+            "Yearly dates that are not in January or December may be those of calendar years or of "
+            "others. Spell out the months: period='JFMAMJJASOND', or 'ONDJFMAMJJAS' from October."
+        )
+    is_in_doubt = every == 12 and is_year_in_doubt(months, dated)
+    if is_in_doubt and not by_year:
+        raise InputError(
+            f"A date in January may lie in period={period!r}, or stand for the year in which it "
+            "starts. Date each value in its season's middle month."
+        )
+    outside = (dated + 1 - months[0]) % every >= len(months)
+    if not (is_in_doubt or outside.any()):
+        return time
+    if every < 12 or not (is_in_doubt or outside.all()):
+        raise InputError(f"Some of the dates do not fall in period={period!r}. Check both.")
+    middle = dated // 12 * 12 + months[len(months) // 2] - 1
+    return xr.Variable(time.dims, month_starts(middle), time.attrs)
 
 
 def _are_months(time: xr.Variable) -> bool:

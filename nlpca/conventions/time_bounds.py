@@ -28,7 +28,7 @@ def within_bounds(
         if not since_start.any() and day_of_month(low).max() <= _MID_MONTH:
             dates = stamps.values
     elif usual > 1.5 * DAY:  # the dates of weeks and pentads alone must give their edges
-        dates = low.values
+        dates, attrs[PERIOD] = low.values, f"{usual / DAY:.0f}-day"
     elif ((since_start >= 0) & (since_start < np.maximum(widths, 1))).all():
         dates = stamps.values
     return xr.Variable(stamps.dims, dates, stamps.attrs | attrs)

@@ -41,8 +41,9 @@ def as_field(data: Any, *, stamps: str | None = None, period: Season | None = No
         January's mean with 1 February. You are asked for this where the dates leave it open.
     period : str or sequence of int, optional
         The months that each yearly or quarterly value averages: "annual", a season such as "DJF"
-        or (12, 1, 2), or "monthly" for single months. Of quarters, name any one. You are asked
-        for this when such data meets another time axis. A `year` axis becomes one of dates.
+        or (12, 1, 2), "monthly" for single months or "daily" for single days. Of quarters, name
+        any one. You are asked for this when such data meets another time axis. A `year` axis
+        becomes one of dates.
 
     Returns
     -------

@@ -75,7 +75,8 @@ def as_climatology(normals: Any) -> xr.DataArray:
 def cadence_of(normals: xr.DataArray) -> Cadence:
     """What the data that a climatology suits must average, as far as it says."""
     is_monthly = "month" in normals.dims and (np.diff(normals["month"]) == 1).any()
-    return Cadence(period=normals.attrs.get(PERIOD, "monthly" if is_monthly else ""))
+    period = normals.attrs.get(PERIOD, "monthly" if is_monthly else "")
+    return Cadence("monthly" if is_monthly and period == "monthly" else "", period)
 
 
 def cycle_terms(dates: xr.DataArray) -> np.ndarray:

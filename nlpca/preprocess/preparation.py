@@ -482,7 +482,7 @@ class Preparation(Parameters):
             fitted.climatology = described(normals := as_climatology(climatology))
             mean, fitted.spread = mean_and_spread(normals)
             fitted.mean = described(mean)
-            fitted.period = cadence_of(normals).period
+            fitted.step, fitted.period = cadence_of(normals)
         return preparation
 
     @property

@@ -74,7 +74,8 @@ def open_field(
         The cells' areas, if the data's own file has none.
     stamps : {"start", "end"}, optional
         Whether a date starts or ends the period that its map describes. Needed only for files
-        without time bounds whose dates are the 1st of each month from a February to a January.
+        without time bounds whose dates are the 1st of each month from a February to a January,
+        or whose weeks meet days.
     period : str or sequence of int, optional
         The months that each yearly or quarterly value averages, as for `as_field`, if the file has
         no time bounds to say so.

@@ -84,8 +84,10 @@ def read_index(
     ([2.39, 2.24], [12, 1])
     """
     file, codes = Path(path).expanduser(), np.atleast_1d(missing).tolist()
-    index = _read(file, column, codes, day_first, century, encoding)
-    return index if period is None else with_period(index.dropna("time"), period)
+    index, step = _read(file, column, codes, day_first, century, encoding)
+    if period is None:
+        return index
+    return with_period(index.dropna("time"), period, by_year=step == "YS")
 
 
 def _read(
@@ -95,14 +97,15 @@ def _read(
     day_first: bool | None,
     century: int | None,
     encoding: str,
-) -> xr.DataArray:
+) -> tuple[xr.DataArray, str | None]:
+    """The index, and its step if it was a table."""
     if not file.is_file():
         raise InputError(f"There is no index file at {file}. Check it; download a URL first.")
     with file.open("rb") as stream:
         content = stream.read(_LARGEST_TEXT + 1)
     try:
         if content.startswith(_NETCDF_SIGNATURES):
-            return _from_netcdf(file, column, codes)
+            return _from_netcdf(file, column, codes), None
         if len(content) > _LARGEST_TEXT:
             raise InputError(f"a text file over {_LARGEST_TEXT // 10**6} MB is not an index.")
         tables, notes, declared = find_tables(content.decode(encoding, errors="replace"))
@@ -120,7 +123,7 @@ def _read(
     is_smoothed = declares_three_month_mean(names[chosen], names, [*notes, file.stem])
     if step == "MS" and (is_smoothed or written.dated_by == "season"):
         index.attrs[LOOK_AHEAD] = 1
-    return padded(index, step).assign_attrs(long_name=written.name or file.stem)
+    return padded(index, step).assign_attrs(long_name=written.name or file.stem), step
 
 
 def _from_netcdf(file: Path, column: str | int | None, codes: list[float]) -> xr.DataArray:

@@ -182,3 +182,34 @@ def test_winters_of_unlike_lengths_go_together_and_can_be_thinned():
     np.testing.assert_allclose(nlpca.match_months(field[:, 2, 2], short[::2].time), short[::2])
     with pytest.raises(InputError, match="undeclared period"):
         nlpca.match_months(field[:, 2, 2], short.resample(time="2YS").mean().time)
+
+
+def test_weeks_meet_days_once_their_edges_are_known():
+    days = dated(np.arange(700), pd.date_range("2000-01-03", periods=700))
+    weeks = days.resample(time="7D").mean()
+    with pytest.raises(InputError, match="may start or end"):
+        nlpca.match_months(days, weeks.time)
+    ends = weeks.assign_coords(time=weeks.time + pd.Timedelta(days=7))
+    for known in (nlpca.as_field(weeks, stamps="start"), nlpca.as_field(ends, stamps="end")):
+        np.testing.assert_allclose(nlpca.match_months(days, known.time), weeks)
+    mondays = nlpca.as_field(days[::7], period="daily")
+    np.testing.assert_allclose(nlpca.match_months(days, mondays.time), mondays)
+
+
+@pytest.mark.parametrize(("first", "spelled"), [("OCT", "ONDJFMAMJJAS"), ("JUL", "JASONDJFMAMJ")])
+def test_years_that_start_in_another_month_are_spelled_out(first, spelled):
+    months = dated(np.arange(120), pd.date_range("2000", periods=120, freq="MS"))
+    years = months.resample(time=f"YS-{first}").mean()[1:-1]
+    with pytest.raises(InputError, match="Spell out"):
+        nlpca.as_field(years, period="annual")
+    declared = nlpca.as_field(years, period=spelled)
+    np.testing.assert_allclose(nlpca.match_months(months, declared.time), years)
+
+
+def test_a_year_number_holds_its_seasons_middle_month(tmp_path):
+    months = dated(np.arange(120), pd.date_range("2000", periods=120, freq="MS"))
+    (table := tmp_path / "ndj.txt").write_text("year value\n2001 23\n2002 35\n2003 47\n")
+    winters = nlpca.read_index(table, period="NDJ")
+    np.testing.assert_allclose(nlpca.match_months(months, winters.time), winters)
+    with pytest.raises(InputError, match="A date in January"):
+        nlpca.as_field(months[::12], period="NDJ")
