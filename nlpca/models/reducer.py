@@ -616,6 +616,8 @@ class Reducer(Stored):
         modes = np.arange(1, scores.shape[1] + 1)
         labelled = samples.label(scores.cpu().double().numpy(), mode=modes)
         seen = {LOOK_AHEAD: samples.look_ahead} if samples.look_ahead else {}
+        if self.lags is not None:
+            seen["lags"] = len(self.lags)
         return labelled.rename("scores").assign_attrs(self.provenance | seen)
 
     def _result(self, name: str, values: Tensor | np.ndarray, *dims: str) -> xr.DataArray:

@@ -153,3 +153,9 @@ def test_the_observed_mjo(data_dir, months):
     found = nlpca.oscillation(rmm[rmm["time.month"].isin(months)])
     assert found["p_value"] < 0.001
     assert found["period"].item() == pytest.approx(50, rel=0.1)
+
+
+def test_the_scores_of_lagged_noise_are_refused():
+    scores = nlpca.EOF(n_modes=2, lags=range(0, 25, 3)).fit_transform(records.red(0))
+    with pytest.raises(nlpca.InputError, match="without lags"):
+        nlpca.oscillation(scores)
