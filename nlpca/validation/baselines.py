@@ -60,7 +60,8 @@ def simple_rules(
 
     `present_phases` are those of the samples' own months, given only if the labels lie ahead.
     """
-    majority = np.stack([majority_class(each, train) for each in labels], 1)
+    # Of all rows: between even classes, a training part's commonest is its test part's rarest.
+    majority = np.stack([majority_class(each, np.ones_like(train)) for each in labels], 1)
     rules = {"majority": (majority, np.ones(labels.shape[1], dtype=bool))}
     if index is None:
         return rules
