@@ -1,4 +1,7 @@
-"""A whole hindcast, against the same method built from xarray and scikit-learn."""
+"""A whole hindcast, against its kernel regression built from scikit-learn; and with a library."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -9,9 +12,10 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from threadpoolctl import threadpool_limits
 
 import nlpca
-from benchmarks.harness import measure, report
+from benchmarks.harness import Measurement, measure, report
 
 _DEFAULTS = nlpca.Forecaster()
+_N_RUNS = 103
 _LEADS, _LAGS = np.array(_DEFAULTS.leads), np.array(_DEFAULTS.lags)
 
 
@@ -26,14 +30,37 @@ def run(scale: int) -> None:
     with threadpool_limits(1):  # on several threads the peer is slower
         peer = measure(lambda: _hindcast(sst), repeats=1, warm=False)
         usual = measure(lambda: _hindcast(sst, by_lead=True), repeats=1, warm=False)
-    apart = abs(peer.result - ours.result["forecast"]).max().item()
-    assert apart < 0.01
-    report(name, ours, {"GridSearchCV, KernelRidge": peer}, f"largest difference {apart:.0e}")
-    theirs = xr.corr(
-        ours.result["forecast"].copy(data=usual.result), ours.result["observed"], "time"
-    )
-    note = f"correlation at 6 months {skill:.3f}, peer's {theirs.sel(lead=6).item():.3f}"
-    report(name, ours, {"the same, with a search for each lead": usual}, note)
+    found = ours.result
+    for label, other in (("GridSearchCV, KernelRidge", peer), ("the same for each lead", usual)):
+        departures = (found["forecast"].copy(data=other.result), found["observed"])
+        theirs = (
+            xr.corr(*(each - found["normal"] for each in departures), "time").sel(lead=6).item()
+        )
+        assert skill > theirs - 0.03
+        report(
+            name, ours, {label: other}, f"correlation at 6 months {skill:.3f}, peer's {theirs:.3f}"
+        )
+    if scale == 1:
+        _with_library(sst, ours)
+
+
+def _with_library(sst: xr.DataArray, alone: Measurement) -> None:
+    """Runs of the size of CMIP6's historical ones, on a coarser grid. Eight stand in for all."""
+    runs = [nlpca.simulated_pacific(years=165, seed=n + 1)[:, ::2, ::3].copy() for n in range(8)]
+
+    def timed(library: list, count: int) -> Measurement:
+        model = nlpca.Forecaster(library=[library[n % len(library)] for n in range(count)])
+        return measure(lambda: nlpca.hindcast(model, sst), repeats=1, warm=False)
+
+    taught = timed(runs, _N_RUNS)
+    note = f"{taught.seconds / alone.seconds:.1f} times as long as without them"
+    report(f"The same with {_N_RUNS} runs of 165 years, in memory", taught, {}, note)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / f"{number}.nc" for number in range(len(runs))]
+        for each, path in zip(runs, paths, strict=True):
+            each.to_netcdf(path)
+        for count in (10, _N_RUNS):
+            report(f"The same with {count} runs, from files", timed(paths, count), {})
 
 
 def _hindcast(sst: xr.DataArray, by_lead: bool = False) -> np.ndarray:

@@ -29,6 +29,12 @@ hindcast:
   n_folds: null  # blocks of years, each held out in turn; by default 7
   until: null    # or fit up to this year or month, and test after it
 
+# For model=forecast: free runs of climate models to learn from.
+library:
+  path: null      # a glob, as in 'library.path=cmip6/*.nc'; each file or folder that matches is a run
+  variable: null  # needed if the files hold several
+  level: null
+
 # For model=isomap and model=eof, where ENSO phases are known.
 classification:
   enabled: true      # validate and save a classifier of the phases

@@ -1,5 +1,6 @@
 """A forecaster's fields and target, dated by the last month that they have seen."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,44 @@ from nlpca.times.calendar import is_dates, month_number, month_starts
 from nlpca.times.pairing import dated_axis
 
 
+def monthly_field(field: Any) -> xr.DataArray:
+    """A standard field, after checking that it is one monthly record."""
+    field = as_field(field) if isinstance(field, xr.DataArray) else None
+    if field is None or "time" not in field.dims or not is_dates(field["time"]):
+        raise InputError("A forecast needs a series of dated maps, as open_field gives.")
+    if axes := sorted({"member", "lead"} & set(field.dims)):
+        raise InputError(f"A forecast needs one record, without the axes {axes}. Select one.")
+    TimeAxis.of(field).require_monthly("A forecast")
+    return field
+
+
 def monthly_fields(data: Any) -> Maps:
-    """One standard field or a dict of them, after checking that each is one monthly record."""
+    """One `monthly_field`, or a dict of them. In a dict, a series becomes a field of one cell."""
 
-    def checked(field: Any) -> xr.DataArray:
-        field = as_field(field) if isinstance(field, xr.DataArray) else None
-        if field is None or "time" not in field.dims or not is_dates(field["time"]):
-            raise InputError("A forecast needs a series of dated maps, as open_field gives.")
-        if axes := sorted({"member", "lead"} & set(field.dims)):
-            raise InputError(f"A forecast needs one record, without the axes {axes}. Select one.")
-        TimeAxis.of(field).require_monthly("A forecast")
-        return field
+    def as_cells(field: Any) -> Any:
+        is_series = isinstance(field, xr.DataArray) and field.dims == ("time",)
+        return checked_series(field).expand_dims("series", -1) if is_series else field
 
-    return by_field(checked, several.as_fields(data) or data)
+    if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
+        # The first field holds the target, so series come last.
+        names = sorted(data, key=lambda name: np.ndim(data[name]) == 1)
+        data = by_field(as_cells, {name: data[name] for name in names})
+    return by_field(monthly_field, several.as_fields(data) or data)
 
 
-def dated(scores: xr.DataArray, ahead: int) -> xr.DataArray:
-    """Scores moved to the last month that they have seen, which is `ahead` of their own."""
-    scores = scores.reset_coords(drop=True)
+def lead_years(leads: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each year of leads that is wanted, such as 13 to 24, and the wanted leads within it.
+
+    A year's leads share their training starts, whichever of them are asked for. So they share one
+    eigendecomposition, and no lead's forecast depends on the others.
+    """
+    for year in np.unique((leads - 1) // 12):
+        yield 12 * year + np.arange(1, 13), leads[(leads - 1) // 12 == year]
+
+
+def dated(scores: xr.DataArray) -> xr.DataArray:
+    """Scores moved to the last month that they have seen."""
+    scores, ahead = scores.reset_coords(drop=True), look_ahead(scores)
     if not ahead:
         return scores
     later = month_starts(month_number(scores["time"]) + ahead)
@@ -40,12 +61,12 @@ def dated(scores: xr.DataArray, ahead: int) -> xr.DataArray:
 
 
 def checked_series(series: xr.DataArray) -> xr.DataArray:
-    """A target as monthly floats in order, with only the attributes that a forecast needs."""
+    """A series as monthly floats in order, with only the attributes that a forecast needs."""
     axis = dated_axis(series)
     if series.ndim != 1 or series.dtype.kind not in "fiu" or np.isinf(series).any():
         raise InputError(
-            f"target must be one series of finite numbers along `time`, not {series.dtype} values "
-            f"along {list(series.dims)}. For a field's mean, give its box instead."
+            f"Expected one series of finite numbers along `time`, not {series.dtype} values along "
+            f"{list(series.dims)}. To forecast a field or its mean, give target='field' or a box."
         )
     if axis.is_submonthly:
         series = resampled(series, "monthly")
@@ -60,11 +81,20 @@ def seen_within(series: xr.DataArray, months: np.ndarray) -> xr.DataArray:
     """The values of `series` that have seen nothing outside `months`."""
     own, ahead = month_number(series["time"]), look_ahead(series)
     inside = np.isin(own[:, None] + np.arange(-ahead, ahead + 1), months).all(1)
-    return series[inside & np.isfinite(series.values)]
+    kept = series[inside & np.isfinite(by_cell(series)).any(1)]
+    if not len(kept):
+        raise InputError("The record is too short: the target has no value in the fields' months.")
+    return kept
 
 
-def at_months(series: xr.DataArray, months: np.ndarray) -> np.ndarray:
-    """A sorted series at month numbers of any shape, with NaN where it has no value."""
-    own = month_number(series["time"])
-    places = np.searchsorted(own, months).clip(max=len(own) - 1)
-    return np.where(own[places] == months, series.values[places], np.nan)
+def by_cell(target: xr.DataArray) -> np.ndarray:
+    """(time, cell) values of maps, or of a series."""
+    return target.values.reshape(len(target), -1)
+
+
+def at_months(values: np.ndarray, months: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(time, ...) values at rising `months`, taken at `wanted` of any shape; NaN where absent."""
+    places = np.searchsorted(months, wanted).clip(max=len(months) - 1)
+    found = values[places].astype(float, copy=False)
+    found[months[places] != wanted] = np.nan
+    return found

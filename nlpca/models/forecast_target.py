@@ -1,21 +1,30 @@
-"""What a forecaster forecasts: a given series, or the mean of a box in one of its fields."""
+"""What a forecaster forecasts: a given series, one of its fields, or the mean of a box in that."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import xarray as xr
 
-from nlpca.enso.boxes import Box, box_index, definition
-from nlpca.enso.coverage import IndexUnavailableError
+from nlpca.conventions.provenance import phases_of
+from nlpca.enso.boxes import Box, box_index, definition, in_celsius
+from nlpca.enso.coverage import IndexUnavailableError, covered_box
 from nlpca.errors import InputError
+from nlpca.grids.cells import flat_areas
 from nlpca.groups import Groups, nest, unnest
+from nlpca.memory import require_memory
 from nlpca.models.forecast_inputs import checked_series
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.samples import storable
-from nlpca.preprocess.several import Maps, first_field
+from nlpca.preprocess.several import ONLY, Maps, first_field
 from nlpca.preprocess.trends import trend_degree
+
+FIELD = "field"
+_NAMED_FOR_ENSO = re.compile(r"(?<![a-z])(ni[nñ]o|r?oni)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -29,31 +38,51 @@ class Target:
     plain: Preparation | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.given, xr.DataArray):
+        if self.is_field:
+            if self.minus is not None:
+                raise InputError("minus goes with a box, but target is 'field'.")
+        elif not isinstance(self.given, xr.DataArray):
             definition(self.given, self.minus)
         elif self.minus is not None or self.field is not None:
             raise InputError("minus and target_field go with a box, but target is a series.")
         else:
             self.given = checked_series(self.given)
 
+    @property
+    def is_field(self) -> bool:
+        return isinstance(self.given, str) and self.given == FIELD
+
+    @property
+    def is_enso(self) -> bool:
+        """Whether it is a Nino box, or a series that is named as one."""
+        if isinstance(self.given, xr.DataArray):
+            name = self.given.attrs["long_name"]
+            return bool(_NAMED_FOR_ENSO.search(name)) and not phases_of(self.given)
+        return not self.is_field and definition(self.given, self.minus).is_enso
+
     def fit(self, fields: Maps, fitted: Preprocessor) -> Self:
         """Learn what `of` needs beside the preprocessor that was `fitted` to the fields."""
-        if self.field is not None:
-            if not fitted.names:
-                raise InputError("target_field picks one of several fields, but there is only one.")
-            check_choice("target_field", self.field, fitted.names)
-        own = self._own(fitted.preparations)
+        own = self.own(fitted.preparations)
         if not isinstance(self.given, xr.DataArray) and not (own and own.anomalies):
-            self.plain = Preparation(anomalies=False).fit(self._own(fields))
+            self.plain = Preparation(anomalies=False).fit(self.own(fields))
         return self
 
+    def maps(self, fields: Maps, fitted: Preprocessor) -> xr.DataArray:
+        """The target's field against the fitted climatology, with its trend left in."""
+        own = self.own(fitted.preparations)
+        prepare = self.plain or Preparation.from_climatology(own.climatology_)
+        return prepare.transform(self.own(fields), check_range=False)
+
     def of(self, fields: Maps, fitted: Preprocessor) -> xr.DataArray:
-        """The series, or the box's mean against the fitted climatology, with its trend left in."""
+        """The given series, the `maps`, or their mean over the box."""
         if isinstance(self.given, xr.DataArray):
             return self.given.copy()
-        own = self._own(fitted.preparations)
-        prepare = self.plain or Preparation.from_climatology(own.climatology_)
-        field = prepare.transform(self._own(fields), check_range=False)
+        field = self.maps(fields, fitted)
+        if self.is_field:
+            require_memory(
+                80.0 * field.size, "Forecasting maps", "Choose a smaller region or a coarser grid."
+            )
+            return field.compute().assign_attrs({"long_name": str(field.name)} | field.attrs)
         try:
             return checked_series(box_index(field, self.given, minus=self.minus, is_anomaly=True))
         except IndexUnavailableError as error:
@@ -62,10 +91,23 @@ class Target:
             advice = f"To take it from another of {list(fields)} than the first, set target_field."
             raise IndexUnavailableError(f"{error} {advice}") from error
 
+    def box_weights(self, ocean: xr.DataArray) -> np.ndarray | None:
+        """(cell,): what gives the box's mean of a map with this mask and units. None for maps."""
+        if self.is_field:
+            return None
+        assert not isinstance(self.given, xr.DataArray)
+        wanted, weights = definition(self.given, self.minus), np.zeros(ocean.size)
+        numbers = ocean.copy(data=np.arange(float(ocean.size)).reshape(ocean.shape)).where(ocean)
+        for sign, edges in zip((1, -1), wanted.boxes, strict=False):
+            inside = np.isin(np.arange(ocean.size), covered_box(numbers, wanted.title, *edges))
+            areas = flat_areas(ocean, ocean.dims) * inside
+            weights += sign * areas / (areas.sum() or 1)
+        return in_celsius(xr.DataArray(weights), ocean).values if wanted.is_sst else weights
+
     def degree(self, fitted: Preprocessor) -> int:
-        """That of the trend which the target loses: its field's, and 1 for "global_mean"."""
-        own = self._own(fitted.preparations)
-        return int(max(trend_degree(own.detrend), bool(own.detrend))) if own else 0
+        """That of the target's trend: its field's, and at least 1."""
+        own = self.own(fitted.preparations)
+        return max(trend_degree(own.detrend), 1) if own else 1
 
     def to_groups(self) -> Groups:
         """What the options in the model file cannot hold."""
@@ -79,6 +121,11 @@ class Target:
             self.plain = Preparation(anomalies=False).restore(saved)
         return self
 
-    def _own(self, parts: Any) -> Any:
+    def own(self, parts: Any) -> Any:
         """The one field or preparation, or of several the one that holds the target."""
-        return parts[self.field] if self.field else first_field(parts)
+        if self.field is None:
+            return first_field(parts)
+        if not isinstance(parts, Mapping) or ONLY in parts:
+            raise InputError("target_field picks one of several fields, but there is only one.")
+        check_choice("target_field", self.field, list(parts))
+        return parts[self.field]

@@ -1,6 +1,6 @@
-"""Forecasts of an index from raw fields, with intervals and probabilities."""
+"""Forecasts of an index or a field from raw fields, with intervals and probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from dataclasses import field as option
@@ -9,27 +9,35 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import phases_of
+from nlpca.conventions.units import conversion
+from nlpca.core.forecasting.normals import Normals
 from nlpca.core.lags import checked_lags
 from nlpca.enso.boxes import Box
 from nlpca.errors import InputError
+from nlpca.grids.axes import map_dims
+from nlpca.grids.regridding import on_fitted_grid
 from nlpca.groups import Groups, nest, unnest
+from nlpca.memory import require_memory
 from nlpca.models import forecast_inputs as inputs
+from nlpca.models import forecast_library as libraries
+from nlpca.models import forecast_outlook as outlook
 from nlpca.models.eof import EOF
-from nlpca.models.forecast_regression import ScoreRegression
+from nlpca.models.forecast_file import from_group, to_group
+from nlpca.models.forecast_regression import Departures, Regression
 from nlpca.models.forecast_target import Target
 from nlpca.models.reducer import Reducer
 from nlpca.models.storage import Stored
+from nlpca.notices import warn_of_gap
 from nlpca.options import check_count, check_number, searched
 from nlpca.preprocess import several
+from nlpca.preprocess.matching import converted
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.several import Maps, Prepare
 from nlpca.statistics.episodes import complete_scores
-from nlpca.statistics.skill import normal_forecast
 from nlpca.times.axis import TimeAxis, look_ahead
-from nlpca.times.calendar import describe_span, month_number
+from nlpca.times.calendar import describe_span, month_name, month_number
 
 _LONGEST_LEAD = 1200
 _LEAST_RIDGE = 1e-6
@@ -37,12 +45,14 @@ _LEAST_RIDGE = 1e-6
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Forecaster(Stored):
-    """Forecast Nino-3.4 or another monthly index from one or several fields, with probabilities.
+    """Forecast Nino-3.4, another monthly index or a whole field, with probabilities.
 
-    The target at each lead is regressed on the embedding's recent scores x, by kernel ridge
-    regression with the kernel (x . x' + exp(-gamma ‖x - x'‖^2)) (1 + cos(a) / 2), where a is the
-    angle between the two starts in the calendar. The forecast is a normal distribution, as wide as
-    the errors on held-out blocks of the training years, for that lead and time of year.
+    What is forecast is the departure from the target's own annual cycle and trend. At each lead it
+    is regressed on the embedding's recent scores x, by kernel ridge regression with the kernel
+    (x . x' + exp(-gamma ‖x - x'‖^2)) (1 + cos(a) / 2), where a is the angle between the two starts
+    in the calendar. That is mixed with the target's own past, and with the forecast that any
+    `library` has taught. The interval is as wide as the errors on held-out blocks of the training
+    years, for that lead and time of year.
 
     Parameters
     ----------
@@ -51,16 +61,22 @@ class Forecaster(Stored):
     target : str, (south, north, west, east) or xarray.DataArray, optional
         Nino-3.4 by default. A name or a box as for `box_index` is the field's mean anomaly against
         the climatology of `prepare`, or the field's plain mean if it has none. A series is taken as
-        it is, or as monthly means if it is finer, and only in the months of the fitted fields.
+        it is, or as monthly means if it is finer. "field" forecasts the field's maps.
     minus : str or (south, north, west, east), optional
         A second box, whose mean anomaly is subtracted.
     target_field : str, optional
-        Which of several fields holds the box. By default the first.
-    threshold : float
-        The warm phase is at or above this value of the target, and the cold at or below minus it.
+        Which of several fields holds the box, or is forecast. By default the first.
+    threshold : float, optional
+        The upper phase is at or above this value of the target, and the lower at or below minus it.
+        By default it is 0.5 for a Nino box, or a series whose name holds Nino, ONI or RONI.
+        Any other target is cut at the terciles of its calendar month.
+    library : list or dict, optional
+        Free runs of climate models, of the target's field: monthly, raw or anomalies, on any grids
+        and calendars. Each is a field, a path, or a dict of the arguments of `open_field`. Files
+        are read one at a time, and a saved forecaster does not need them.
     prepare : Preparation, a dict of them by field, or None
-        By default anomalies without their linear trend. The target loses a trend of the same degree
-        for the fit, and gets it back in each forecast. Smoothing applies to the predictors alone.
+        By default anomalies without their linear trend. The target's trend has the same degree,
+        and at least 1. Smoothing applies to the predictors alone.
     embedding : EOF, Isomap or NLPCA
         By default 12 EOFs. It stays unfitted, and has no `prepare` or `lags` of its own.
     lags : sequence of int
@@ -70,7 +86,7 @@ class Forecaster(Stored):
         Scores at a lag are weighted by exp(-lag / memory). Together they have variance 1.
     gamma, ridge : float or sequence of float
         The Gaussian kernel's sharpness and the ridge penalty. Of several, those with the least
-        squared error over all leads on the held-out blocks are chosen.
+        squared error on the held-out blocks are chosen for each lead.
 
     Attributes
     ----------
@@ -79,8 +95,9 @@ class Forecaster(Stored):
     target_ : xarray.DataArray
         The target in the training months.
     regression_
-        Holds the chosen `gamma` and `ridge`, and `spread` (calendar month of the start, lead): the
-        forecasts' standard deviation.
+        Holds the chosen `gamma` and `ridge` of each lead.
+    library_
+        None, or what the library has taught, with its `n_runs`.
 
     Examples
     --------
@@ -95,7 +112,8 @@ class Forecaster(Stored):
     target: Box | xr.DataArray | None = None
     minus: Box | None = None
     target_field: str | None = None
-    threshold: float = 0.5
+    threshold: float | None = None
+    library: libraries.Runs | libraries.Learned | None = None
     prepare: Prepare = option(default_factory=lambda: Preparation(detrend=1))
     embedding: Reducer = option(default_factory=lambda: EOF(n_modes=12))
     lags: Sequence[int] = range(0, 37, 3)
@@ -122,7 +140,8 @@ class Forecaster(Stored):
         for lead in searched("leads", self.leads):
             check_count("Each of leads", lead, most=_LONGEST_LEAD)
         checked_lags(self.lags)
-        check_number("threshold", self.threshold)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold)
         check_number("memory", self.memory)
         for name in ("gamma", "ridge"):
             for value in searched(name, getattr(self, name)):
@@ -138,6 +157,10 @@ class Forecaster(Stored):
         if self.embedding.prepare is not None or self.embedding.lags is not None:
             raise InputError("Give prepare and lags to the Forecaster, and not to its embedding.")
         self.embedding.check_options()
+        if not isinstance(self.library, libraries.Learned | None):
+            libraries.named_runs(self.library)
+            if isinstance(self.target, xr.DataArray):
+                raise InputError("A library's runs hold no series. Give a box as the target.")
 
     def fit(self, data: FieldData, y: None = None) -> Self:
         """Learn everything from `data`: climatology, trend, embedding, regression and errors.
@@ -145,7 +168,8 @@ class Forecaster(Stored):
         Parameters
         ----------
         data : xarray.DataArray, or a dict or Dataset of several fields
-            Raw monthly maps. The record may have holes. The defaults need 12 years.
+            Raw monthly maps and, in a dict, any series too. The record may have holes. The
+            defaults need 12 years.
         y : None
             A series to forecast goes to the option `target`.
 
@@ -165,18 +189,23 @@ class Forecaster(Stored):
         self.check_options()
         self._forget_fit()
         fields = inputs.monthly_fields(data)
+        self.library_ = learned_library(self, fields)
         self.embedding_ = replace(self.embedding, prepare=self.prepare).fit(fields)
-        self.months_ahead_ = look_ahead(self.embedding_.scores())
-        scores = inputs.dated(self.embedding_.scores(), self.months_ahead_)
-        fitted = self.embedding_.preprocessor_
+        fitted, own_scores = self.embedding_.preprocessor_, self.embedding_.scores()
         self.definition_ = self._make_target().fit(fields, fitted)
+        scores = self.scores_ = self._with_library_pcs(own_scores, fields)
         target = self.definition_.of(fields, fitted)
         self.target_ = inputs.seen_within(target, month_number(scores["time"]))
-        self.regression_ = self._make_regression().fit(
-            scores,
-            self.target_,
-            degree=self.definition_.degree(fitted),
-            months_ahead=self.months_ahead_,
+        months, degree = month_number(self.target_["time"]), self.definition_.degree(fitted)
+        self.normals_ = Normals.fit(inputs.by_cell(self.target_), months, degree)
+        self.regression_ = Regression.fit(
+            outlook.embedded(self, scores),
+            Departures.of(self.target_, self.normals_),
+            outlook.library_guess(self, scores),
+            leads=self.sorted_leads,
+            lags=checked_lags(self.lags),
+            memory=self.memory,
+            months_ahead=look_ahead(own_scores),
             gammas=searched("gamma", self.gamma),
             ridges=searched("ridge", self.ridge),
         )
@@ -186,7 +215,8 @@ class Forecaster(Stored):
         """Forecast from every month of `data` whose past, back to the longest lag, is there too.
 
         Each forecast uses only the data up to its start. Those that start in the training years
-        are fits, and not forecasts: measure skill with `hindcast`.
+        are fits, and not forecasts: measure skill with `hindcast`. The last forecast is always from
+        the data's last month: if a missing month prevents that, the data is refused.
 
         Parameters
         ----------
@@ -196,9 +226,10 @@ class Forecaster(Stored):
         Returns
         -------
         xarray.Dataset
-            Along `time`, the last month seen, and `lead`: the `forecast`, its 90% interval from
-            `low` to `high`, and the `probability` of each `phase` (-1 cold, 0 neutral, 1 warm).
-            The coordinate `valid_time` holds the months that are forecast.
+            Along `time`, the last month seen, `lead` and any map: the `forecast`, its 90% interval
+            from `low` to `high`, the month's `normal`, and the `probability` of each `phase`
+            (-1, 0 and 1). Terciles lie at `lower_edge` and `upper_edge`. The coordinate
+            `valid_time` holds the months that are forecast.
 
         Examples
         --------
@@ -207,7 +238,12 @@ class Forecaster(Stored):
         >>> nlpca.Forecaster().fit(sst[:-40]).predict(sst[-40:])["forecast"].shape
         (4, 12)
         """
-        return self.predict_from_scores(self.scores(data))
+        self._require_fit()
+        fields = self._fitted_fields(data)
+        scores = self.scores(fields)
+        last = min(month_number(each["time"])[-1] for each in several.each_field(fields))
+        self._require_window(scores, max(last, month_number(scores["time"])[-1]))
+        return self.predict_from_scores(scores, observed=self.observed(fields))
 
     def scores(self, data: FieldData | None = None) -> xr.DataArray:
         """The embedding's scores, dated by the last month that each has seen.
@@ -220,7 +256,8 @@ class Forecaster(Stored):
         Returns
         -------
         xarray.DataArray
-            (time, mode), for `predict_from_scores` or `analogues`.
+            (time, mode), for `predict_from_scores` or `analogues`. With a library, the last modes
+            are the PCs that it forecasts from.
 
         Examples
         --------
@@ -230,12 +267,13 @@ class Forecaster(Stored):
         """
         self._require_fit()
         if data is None:
-            return inputs.dated(self.embedding_.scores(), self.months_ahead_)
+            return self.scores_.copy()
         fields = self._fitted_fields(data)
-        scores = self.embedding_.transform(fields)
-        return inputs.dated(scores, look_ahead(scores))
+        return self._with_library_pcs(self.embedding_.transform(fields), fields)
 
-    def predict_from_scores(self, scores: xr.DataArray) -> xr.Dataset:
+    def predict_from_scores(
+        self, scores: xr.DataArray, *, observed: xr.DataArray | None = None
+    ) -> xr.Dataset:
         """Forecast from scores instead of fields.
 
         Join the scores of a few new months to the stored ones, and the old fields are not needed.
@@ -244,6 +282,9 @@ class Forecaster(Stored):
         ----------
         scores : xarray.DataArray
             (time, mode), as this forecaster's `scores` gives them.
+        observed : xarray.DataArray, optional
+            The target up to the starts, as `observed` gives it, or newer values of a series. By
+            default what `fit` had. Starts that it lacks are forecast without the target's own past.
 
         Returns
         -------
@@ -262,14 +303,28 @@ class Forecaster(Stored):
         self._require_fit()
         scores = complete_scores(scores)
         TimeAxis.of(scores).require_monthly("A forecast")
-        if scores.sizes["mode"] != self.embedding_.estimator_.scores_.shape[1]:
+        if scores.sizes["mode"] != self.scores_.sizes["mode"]:
             raise InputError("Give all the modes, as this forecaster's scores(data) does.")
-        result = normal_forecast(*self.regression_.predict(scores), -self.threshold, self.threshold)
-        described = {k: v for k, v in self.target_.attrs.items() if k in ("long_name", "units")}
-        for name in ("forecast", "low", "high"):
-            result[name].attrs = dict(described)
-        marks = phases_of(self.target_) | self.embedding_.provenance
-        return result.assign_attrs(marks, threshold=self.threshold)
+        self._require_window(scores, last := month_number(scores["time"])[-1])
+        observed = self._checked_target(observed)
+        require_memory(
+            64.0 * len(scores) * len(self.sorted_leads) * observed[0].size,
+            f"Forecasting from {len(scores):,} months",
+            f"Give only the last {max(self.lags) + 1} months, or forecast fewer leads.",
+        )
+        target = Departures.of(observed, self.normals_)
+        is_unknown = np.isnan(target.at(np.array([last - target.look_ahead]))).all()
+        if is_unknown and self.regression_.mix[:, :, -2:].any():
+            warn_of_gap(
+                f"The target is unknown at the last start, {month_name(last)}, so that forecast "
+                "comes from the fields alone. predict_from_scores takes newer values as observed=."
+            )
+        parts = []
+        for leads in outlook.lead_batches(self):
+            found = outlook.standardised(self, scores, target, leads)
+            result = outlook.forecast_of(outlook.distribution(self, *found, leads))
+            parts.append(result.astype(self.target_.dtype))
+        return xr.concat(parts, "lead", coords="minimal", compat="override")
 
     def observed(self, data: FieldData) -> xr.DataArray:
         """The target as it is in `data`, against the fitted climatology: what to verify against.
@@ -282,7 +337,7 @@ class Forecaster(Stored):
         Returns
         -------
         xarray.DataArray
-            (time,). If `target` is a series, it is that series.
+            (time,), or maps. If `target` is a series, it is that series.
 
         Examples
         --------
@@ -335,9 +390,13 @@ class Forecaster(Stored):
 
     def to_groups(self) -> Groups:
         self._require_fit()
-        regression = self.regression_.to_dataset()
+        parts: dict[str, Any] = {"regression": self.regression_, "normals": self.normals_}
+        if self.library_:
+            parts |= {"library": self.library_, "library_normals": self.library_normals_}
+        scores = storable(self.scores_).to_dataset(name="values")
         return {
-            "regression": regression.assign_attrs(months_ahead=self.months_ahead_),
+            **{name: to_group(vars(part)) for name, part in parts.items()},
+            **({"library_scores": scores} if self.library_ else {}),
             "target": storable(self.target_).to_dataset(name="values"),
             **self.definition_.to_groups(),
             **nest("embedding", self.embedding_.to_groups()),
@@ -350,18 +409,24 @@ class Forecaster(Stored):
         self.embedding_.restore(unnest("embedding", groups))
         self.definition_ = self._make_target().restore(groups)
         self.target_ = groups["target"]["values"]
-        self.months_ahead_ = int(groups["regression"].attrs["months_ahead"])
-        self.regression_ = self._make_regression().restore(groups["regression"])
+        self.scores_, self.library_ = inputs.dated(self.embedding_.scores()), None
+        if "library" in groups:
+            self.scores_ = groups["library_scores"]["values"].rename("scores")
+            self.library_ = libraries.Library(**from_group(groups["library"]))
+            self.library_normals_ = Normals(**from_group(groups["library_normals"]))
+        self.normals_ = Normals(**from_group(groups["normals"]))
+        self.regression_ = Regression(**from_group(groups["regression"]))
 
     def __repr__(self) -> str:
         leads = self.sorted_leads
         described = f"leads {leads[0]} to {leads[-1]}, lags up to {max(self.lags)}"
         if not self.__sklearn_is_fitted__():
             return f"Forecaster({type(self.embedding).__name__}, {described}), not fitted"
+        if self.library_:
+            described += f", a library of {self.library_.n_runs} run(s)"
         return (
-            f"Forecaster of {self.target_.attrs['long_name']}: {described}, ridge "
-            f"{self.regression_.ridge:g}, fitted to {describe_span(self.target_['time'])}, on\n"
-            f"{self.embedding_!r}"
+            f"Forecaster of {self.target_.attrs['long_name']}: {described}, fitted to "
+            f"{describe_span(self.target_['time'])}, on\n{self.embedding_!r}"
         )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -373,6 +438,57 @@ class Forecaster(Stored):
     def _make_target(self) -> Target:
         return Target("3.4" if self.target is None else self.target, self.minus, self.target_field)
 
-    def _make_regression(self) -> ScoreRegression:
-        lags = checked_lags(self.lags)
-        return ScoreRegression(leads=self.sorted_leads, lags=lags, memory=self.memory)
+    def _with_library_pcs(self, scores: xr.DataArray, fields: Maps) -> xr.DataArray:
+        """The embedding's scores as `scores` gives them. A fit learns the PCs' normals here."""
+        scores, fitted = inputs.dated(scores), self.embedding_.preprocessor_
+        if not self.library_:
+            return scores
+        maps = self.definition_.maps(fields, fitted)
+        pcs, months = (
+            libraries.projected(maps, self.library_.projection),
+            month_number(scores["time"]),
+        )
+        pcs = inputs.at_months(pcs, month_number(maps["time"]), months)
+        if not self.__sklearn_is_fitted__():
+            self.library_normals_ = Normals.fit(pcs, months, self.definition_.degree(fitted))
+        values = np.c_[scores.values, np.nan_to_num(pcs - self.library_normals_.at(months))]
+        return scores.reindex(mode=np.arange(values.shape[1]) + 1).copy(data=values)
+
+    def _checked_target(self, observed: xr.DataArray | None) -> xr.DataArray:
+        given = self.definition_.given
+        if observed is None:
+            return given if isinstance(given, xr.DataArray) else self.target_
+        if self.definition_.is_field:
+            observed = on_fitted_grid(
+                inputs.monthly_field(observed), self.target_[0].drop_vars("time")
+            )
+        else:
+            observed = inputs.checked_series(observed)
+        return converted(observed, *conversion(observed.attrs, self.target_.attrs))
+
+    def _require_window(self, scores: xr.DataArray, last: int) -> None:
+        """Or else the last forecast would be an old one."""
+        window = last - np.arange(max(self.lags) + 1)
+        if len(missing := np.setdiff1d(window, month_number(scores["time"]))):
+            raise InputError(
+                f"A forecast from {month_name(last)} needs {len(window)} months in a row, but "
+                f"{month_name(missing[-1])} is missing or empty. Give data that holds it and, for "
+                "a running mean, its neighbours; or cut the data before it."
+            )
+
+
+def learned_library(model: Forecaster, fields: Maps) -> libraries.Library | None:
+    """What the model's runs teach. It depends on the fields' grid, and on none of their values."""
+    if isinstance(model.library, libraries.Learned | None):
+        return model.library.library if model.library else None
+    target, own = model._make_target(), model.prepare
+    field = target.own(fields)
+    if isinstance(own, Mapping):
+        own = own.get(model.target_field or next(iter(several.by_name(fields))))
+    if not (own and own.anomalies and map_dims(field)) or look_ahead(field):
+        raise InputError(
+            "With a library, the target's field must be unsmoothed maps, and its preparation must "
+            "have anomalies=True."
+        )
+    box = target.box_weights(libraries.ocean_of(field).assign_attrs(field.attrs))
+    return libraries.Library.fit(model.library, field, box, model.sorted_leads, max(model.lags))

@@ -13,6 +13,7 @@ import xarray as xr
 from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.groups import Groups, describe, nest, unnest
+from nlpca.models.forecast_file import to_group
 from nlpca.models.nlpca_migration import update_tables
 from nlpca.preprocess.several import ONLY
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
@@ -53,6 +54,8 @@ def _from_format_2(model: dict[str, Any], groups: Groups) -> None:
             if f"{prefix}fit/tables/significance" in groups:
                 update_tables(unnest(f"{prefix}fit/tables", groups))
             _declare_times(unnest(f"{prefix}preprocessor", groups))
+    if model["class"] == "Forecaster":
+        _forecaster_parts(model["options"], groups)
     for name, group in groups.items():
         if name.endswith("preparation/fitted"):
             del group.attrs["steps_per_year"]
@@ -73,6 +76,32 @@ def _base_as_dates(model: dict[str, Any], groups: Groups) -> None:
     model |= json.loads(json.dumps(model), object_hook=mended)
     for group in (group for group in groups.values() if "options" in group.attrs):
         group.attrs["options"] = json.dumps(json.loads(group.attrs["options"], object_hook=mended))
+
+
+def _forecaster_parts(options: dict[str, Any], groups: Groups) -> None:
+    """One ridge served all leads. The target had one trend, and no cycle, scale or own past."""
+    old, lags = groups["regression"], np.unique(options["lags"])
+    trend, n_leads = old["trend"], old.sizes["lead"]
+    lag_weights = np.exp((lags[0] - lags) / options["memory"])
+    regression = {
+        "lags": lags,
+        "lag_weights": lag_weights / (old.attrs["scale"] * np.linalg.norm(lag_weights)),
+        "centres": old["predictors"].values,
+        "centre_months": old["months"].values,
+        **{name: np.full(n_leads, float(old.attrs[name])) for name in ("gamma", "ridge")},
+        "weights": old["weights"].values.T[..., None],
+        "patterns": np.ones((1, 1)),
+        "mix": np.tile([[1.0], [0.0], [0.0]], (n_leads, 2, 1, 1)),
+        "spread": old["spread"].values.T[:, None, :, None].repeat(2, axis=1),
+    }
+    normals = {
+        "origin": 12 * trend.attrs["centre"] - 0.5,
+        "unit": 12 * trend.attrs["half_span"],
+        "polynomials": np.tile(trend.values[:, None], (12, 1, 1)),
+        "scale": np.ones((12, 1)),
+        **{"widening": [1.0], "skew": [0.0], "floor": [-np.inf]},
+    }
+    groups |= {"regression": to_group(regression), "normals": to_group(normals)}
 
 
 def _declare_times(groups: Groups) -> None:

@@ -11,7 +11,9 @@ from nlpca.plot.forecast_charts import (
     plume,
     reliability,
     skill_by_lead,
+    skill_by_month,
     skill_by_season,
+    skill_maps,
 )
 from nlpca.plot.manifolds import curve, surface
 from nlpca.plot.patterns import (
@@ -66,7 +68,9 @@ __all__ = [
     "series",
     "significance",
     "skill_by_lead",
+    "skill_by_month",
     "skill_by_season",
+    "skill_maps",
     "surface",
     "sweep",
     "trajectory",

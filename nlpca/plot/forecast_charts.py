@@ -1,12 +1,19 @@
 """A forecast of an index, and a hindcast's skill."""
 
+import calendar
+from typing import Unpack
+
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nlpca.errors import InputError
 from nlpca.plot import canvas
+from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, Where, require
+from nlpca.plot.map_style import MapOptions
 from nlpca.plot.style import Color, Letters, Style, plain
 from nlpca.times.calendar import month_name, month_number
 
@@ -15,6 +22,7 @@ _LEAST_IN_BIN = 20  # fewer forecasts give too rough a frequency
 _MODELS = {
     "forecast": ("k", "o-"),
     "linear_inverse_model": (GREEN, "s-"),
+    "autoregression": (SKY, "v-"),
     "persistence": (PINK, "^-"),
     "climatology": (GREY, ":"),
 }
@@ -24,6 +32,7 @@ _MEASURES = {
     "crps": "CRPS",
     "brier_skill": "Brier skill",
 }
+_TERCILES = {-1: "below normal", 0: "near normal", 1: "above normal"}
 _SEASONS = {"DJF": (BLUE, "o-"), "MAM": (GREEN, "s-"), "JJA": (RED, "^-"), "SON": (PINK, "d-")}
 
 
@@ -66,7 +75,7 @@ def plume(
     """
     style = Style(color, label)
     require(forecast, ["forecast", "low", "high", "probability"], "Forecaster.predict()")
-    forecast = forecast.isel(time=-1, missing_dims="ignore")
+    forecast = _of_series(forecast).isel(time=-1, missing_dims="ignore")
     axes = canvas.panels(ax, 1 if canvas.count_of(ax) == 1 else 2, forecast, height=3.5)
     start, leads = int(month_number(forecast["time"])), forecast["lead"].values
     path, bounds = axes[0], (forecast["low"], forecast["high"])
@@ -79,8 +88,12 @@ def plume(
         by_month = dict(zip(month_number(observed["time"]), observed.values, strict=True))
         shown = np.arange(start - _MONTHS_SHOWN, months[-1] + 1)
         path.plot(shown, [by_month.get(n, np.nan) for n in shown], color="k", label="observed")
-    for sign in (-1, 1):
-        path.axhline(sign * forecast.attrs["threshold"], color="0.75", lw=0.7, zorder=0)
+    if "threshold" in forecast.attrs:
+        for sign in (-1, 1):
+            path.axhline(sign * forecast.attrs["threshold"], color="0.75", lw=0.7, zorder=0)
+    else:
+        for edge, legend in (("lower_edge", "terciles"), ("upper_edge", None)):
+            path.plot(months, forecast[edge], color="0.5", lw=0.7, zorder=1, label=legend)
     path.set_ylabel(plain(canvas.described(forecast["forecast"])))
     _month_ticks(path)
     for bars in axes[1:]:
@@ -181,6 +194,74 @@ def skill_by_season(
     return canvas.finish(axes, [_MEASURES[measure] for measure in measures], letters)
 
 
+def skill_by_month(result: xr.Dataset, *, letters: Letters = True, ax: Where = None) -> Figure:
+    """The forecasts' correlation by lead, and by the calendar month that is forecast.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        As for `skill_by_lead`.
+    letters : bool or sequence of str, default True
+        The panel's letter, as in "c". True gives none.
+    ax : matplotlib axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> result = nlpca.hindcast(nlpca.Forecaster(), nlpca.simulated_pacific(years=30), until=1969)
+    >>> nlpca.plot.skill_by_month(result).axes[0].get_ylabel()
+    'Target month'
+    """
+    skill = _skill(result, "skill_by_month").sel(model="forecast", measure="correlation")
+    (view,) = canvas.panels(ax, 1, result, width=5.5, height=3.6)
+    colours = colormaps["RdBu_r"].resampled(20)
+    cells = view.imshow(skill.transpose("target_month", "lead"), colours, vmin=-1, vmax=1)
+    leads = _lead_axis(view, skill)
+    shown = range(0, len(leads), -(-len(leads) // 12))
+    view.set_xticks(shown, [f"{leads[place]:g}" for place in shown])
+    view.set_yticks(range(12), calendar.month_abbr[1:])
+    view.set(ylabel="Target month", aspect="auto")
+    view.figure.colorbar(cells, ax=view, label="Correlation")
+    return canvas.finish([view], ["Skill by target month"], letters)
+
+
+def skill_maps(result: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptions]) -> Figure:
+    """The correlation of a field's forecasts at up to four leads, with dots where `has_skill`.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        The `hindcast` of a `Forecaster(target="field")`.
+    ax : matplotlib axes, optional
+        One for each lead. By default a new figure is made.
+    **style
+        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> sst = nlpca.simulated_pacific(years=30)[:, ::3, ::3]
+    >>> result = nlpca.hindcast(nlpca.Forecaster(target="field", leads=[6]), sst, until=1969)
+    >>> nlpca.plot.skill_maps(result).axes[0].get_title("left")
+    'Lead 6'
+    """
+    require(result, ["correlation", "has_skill"], "hindcast()")
+    ours = result[["correlation", "has_skill"]].sel(model="forecast", lead=few_leads(result))
+    titles = [f"Lead {lead}" for lead in ours["lead"].values]
+    dots = list(ours["has_skill"])
+    group = Group(list(ours["correlation"]), titles, "Correlation", 1.0, stippled=dots)
+    return draw_groups([group], ax, result, **style)
+
+
 def reliability(
     result: xr.Dataset, *, color: Color = None, label: str | None = None, ax: Where = None
 ) -> Figure:
@@ -209,7 +290,7 @@ def reliability(
     """
     style = Style(color, label)
     require(result, ["bin_frequency"], "hindcast()")
-    ours = result.sel(model="forecast").isel(mode=0, missing_dims="ignore")
+    ours = _of_series(result).sel(model="forecast").isel(mode=0, missing_dims="ignore")
     (view,) = canvas.panels(ax, 1, result, width=4.2, height=4.2)
     view.plot([0, 100], [0, 100], color="0.75", lw=0.8)
     places = np.unique(np.ceil(ours.sizes["lead"] * np.array([0.25, 0.5, 1])).astype(int) - 1)
@@ -278,9 +359,32 @@ def forecast_skill(
     return canvas.finish(axes, [title, "Phases"][:count], letters)
 
 
-def _skill(result: xr.Dataset) -> xr.DataArray:
-    require(result, ["skill"], "hindcast(), or of verify_forecast() with several starts")
-    return result["skill"].isel(mode=0, missing_dims="ignore").sortby("lead")
+def few_leads(result: xr.Dataset) -> np.ndarray:
+    """Up to four of the leads, evenly spread: 3, 6, 9 and 12 of twelve."""
+    leads = result["lead"].values
+    return np.unique(leads[np.ceil(len(leads) * np.arange(1, 5) / 4).astype(int) - 1])
+
+
+def forecast_phases(forecast: xr.Dataset) -> dict[int, tuple[str, str]]:
+    """`canvas.phase_styles`, but terciles have their own words."""
+    styles = canvas.phase_styles(forecast)
+    if "lower_edge" not in forecast:
+        return styles
+    return {phase: (_TERCILES[phase], colour) for phase, (_, colour) in styles.items()}
+
+
+def _of_series(result: xr.Dataset) -> xr.Dataset:
+    if "normal" in result and (cells := set(result["normal"].dims) - {"time", "lead"}):
+        raise InputError(
+            f"This result has maps. Select one cell along {sorted(map(str, cells))}, or draw them "
+            "with maps_by or skill_maps."
+        )
+    return result
+
+
+def _skill(result: xr.Dataset, name: str = "skill") -> xr.DataArray:
+    require(result, [name], "hindcast(), or of verify_forecast() with several starts")
+    return _of_series(result)[name].isel(mode=0, missing_dims="ignore").sortby("lead")
 
 
 def _by_lead(view: Axes, values: xr.DataArray, label: str, colour: Color, marks: str) -> None:
@@ -299,12 +403,14 @@ def _lead_axis(view: Axes, result: canvas.Labelled) -> np.ndarray:
     return leads
 
 
-def _phase_bars(view: Axes, x: np.ndarray, shares: xr.DataArray, origin: object, name: str) -> None:
+def _phase_bars(
+    view: Axes, x: np.ndarray, shares: xr.DataArray, origin: xr.Dataset, name: str
+) -> None:
     """Stack the (lead, phase) shares, in per cent."""
     below, width = np.zeros(len(x)), 0.85 * (abs(np.diff(x)).min() if len(x) > 1 else 1)
     for phase in shares["phase"].values:
         share = 100 * shares.sel(phase=phase).fillna(0).values
-        text, colour = canvas.phase_styles(origin).get(phase, (f"class {phase}", f"C{abs(phase)}"))
+        text, colour = forecast_phases(origin).get(phase, (f"class {phase}", f"C{abs(phase)}"))
         view.bar(x, share, width, below, color=colour, label=text)
         below = below + share
     view.set(ylabel=f"{name} (%)", ylim=(0, 100))

@@ -30,6 +30,11 @@ def remove_drift(
     another year: in the same month or, if a month has several starts, nearest the same day and
     within three. Leaving out the start's own year keeps the verification honest.
 
+    With `observed`, the start's own year counts too, if it is among the hindcasts. The observed
+    mean of the other years is low whenever that year is high, which would give a forecast without
+    skill a negative correlation. With n years, the hindcasts' squared error is then too small by
+    one part in n, as is that of the climatology in `verify_forecast`.
+
     Parameters
     ----------
     forecast : xarray.DataArray
@@ -39,9 +44,9 @@ def remove_drift(
         `forecast` is itself such a set.
     observed : xarray.DataArray, optional
         Observations with the forecast's time step or a shorter one. Their mean over the same years
-        is put in place of the
-        model's, so that the result is like them: raw if they are raw, in their units and on their
-        grid, which the forecast's must cover. Hindcasts without an observation are then not used.
+        is put in place of the model's, so that the result is like them: raw if they are raw, in
+        their units and on their grid, which the forecast's must cover. Hindcasts without an
+        observation are then not used.
 
     Returns
     -------
@@ -67,7 +72,7 @@ def remove_drift(
     past = past.mean("member", keep_attrs=True) if "member" in past.dims else past
     if observed is None:
         past = _on_grid_of(past, runs, "the forecast")
-        result = runs - _other_years(_in_units_of(past, runs), runs)
+        result = runs - _mean_of_years(_in_units_of(past, runs), runs, own_year=False)
         result.attrs = attrs_of(runs, "units", "source")
     else:
         observed = as_field(observed)
@@ -82,7 +87,7 @@ def remove_drift(
             _in_units_of(_on_grid_of(each, observed, "the observed field"), observed)
             for each in (runs, past)
         )
-        result = runs - _other_years(past - truth.variable, runs)
+        result = runs - _mean_of_years(past - truth.variable, runs, own_year=True)
         result.attrs = observed.attrs | source_of(runs)
     result = result.rename(forecast.name).transpose(*runs.dims)
     return result if "time" in as_field(forecast).dims else result.squeeze("time")
@@ -111,32 +116,37 @@ def _in_units_of(field: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
     return converted(field, *conversion(field.attrs, other.attrs))
 
 
-def _other_years(past: xr.DataArray, runs: xr.DataArray) -> xr.Variable:
-    """For each start of `runs`, the mean of `past` over the other years' starts at that time."""
-    alike = _same_time_of_year(
+def _mean_of_years(past: xr.DataArray, runs: xr.DataArray, *, own_year: bool) -> xr.Variable:
+    """For each start of `runs`, the mean of `past` over the starts at that time of year."""
+    alike, is_other_year = _same_time_of_year(
         runs["time"], past["time"], by_month=not TimeAxis.of(runs).is_submonthly
     )
-    if (few := alike.sum(1) < _LEAST_YEARS).any():
+    others = alike & is_other_year
+    if (few := others.sum(1) < _LEAST_YEARS).any():
         raise InputError(
             f"The drift of the start on {str(runs['time'].values[few][0])[:10]} needs hindcasts "
             f"from that time of the calendar in at least {_LEAST_YEARS} other years. Give the "
             "whole set as `hindcasts`."
         )
-    weights = xr.DataArray(alike.astype(past.dtype), dims=("start", "time"))
+    weights = xr.DataArray(
+        (alike if own_year else others).astype(past.dtype), dims=("start", "time")
+    )
     past = xr.DataArray(past.variable)
     count = xr.dot(weights, past.notnull().astype(past.dtype), optimize=True)
     total = xr.dot(weights, past.fillna(0), optimize=True)
     return (total / count.where(count > 0)).rename(start="time").variable
 
 
-def _same_time_of_year(wanted: xr.DataArray, had: xr.DataArray, *, by_month: bool) -> np.ndarray:
-    """(wanted, had): which start of each other year stands for each wanted one."""
+def _same_time_of_year(
+    wanted: xr.DataArray, had: xr.DataArray, *, by_month: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """(wanted, had): which start of each year stands for each wanted one, and if in another."""
     months = [month_number(starts) for starts in (wanted, had)]
     if by_month and all(len(np.unique(own)) == len(own) for own in months):
-        return (months[0][:, None] % 12 == months[1] % 12) & (months[0][:, None] != months[1])
+        return months[0][:, None] % 12 == months[1] % 12, months[0][:, None] != months[1]
     apart = np.subtract.outer(*(elapsed(date_keys(starts), "noleap") for starts in (wanted, had)))
     years = np.rint(apart / _YEAR)
     off = np.abs(apart - years * _YEAR)
     # Starts are in order, so the nearest of a year is nearer than both of its neighbours.
     before, after = (np.pad(off, ((0, 0), pad), constant_values=np.inf) for pad in ((1, 0), (0, 1)))
-    return (years != 0) & (off <= _NEAR) & (off <= before[:, :-1]) & (off <= after[:, 1:])
+    return (off <= _NEAR) & (off <= before[:, :-1]) & (off <= after[:, 1:]), years != 0

@@ -7,9 +7,21 @@ _REFERENCES = {
         "Benjamini, Y., and Y. Hochberg, 1995: Controlling the false discovery rate: a practical "
         "and powerful approach to multiple testing. J. Roy. Stat. Soc. B, 57, 289-300."
     ),
+    "Brier 1950": (
+        "Brier, G. W., 1950: Verification of forecasts expressed in terms of probability. Mon. "
+        "Wea. Rev., 78, 1-3."
+    ),
     "Ebisuzaki 1997": (
         "Ebisuzaki, W., 1997: A method to estimate the statistical significance of a correlation "
         "when the data are serially correlated. J. Climate, 10, 2147-2153."
+    ),
+    "Gneiting and Raftery 2007": (
+        "Gneiting, T., and A. E. Raftery, 2007: Strictly proper scoring rules, prediction, and "
+        "estimation. J. Amer. Stat. Assoc., 102, 359-378."
+    ),
+    "Ham et al. 2019": (
+        "Ham, Y.-G., J.-H. Kim, and J.-J. Luo, 2019: Deep learning for multi-year ENSO forecasts. "
+        "Nature, 573, 568-572."
     ),
     "Hsieh 2007": "Hsieh, W. W., 2007: Nonlinear principal component analysis of noisy data.",
     "Kaiser 1958": (
@@ -36,6 +48,10 @@ _REFERENCES = {
     "North et al. 1982": (
         "North, G. R., T. L. Bell, R. F. Cahalan, and F. J. Moeng, 1982: Sampling errors in the "
         "estimation of empirical orthogonal functions. Mon. Wea. Rev., 110, 699-706."
+    ),
+    "Penland and Sardeshmukh 1995": (
+        "Penland, C., and P. D. Sardeshmukh, 1995: The optimal growth of tropical sea surface "
+        "temperature anomalies. J. Climate, 8, 1999-2024."
     ),
     "Prichard and Theiler 1994": (
         "Prichard, D., and J. Theiler, 1994: Generating surrogate data for time series with "

@@ -94,6 +94,13 @@ class HindcastConfig:
 
 
 @dataclass
+class LibraryConfig:
+    path: str | None = None
+    variable: str | None = None
+    level: Any = None
+
+
+@dataclass
 class PaperConfig:
     citation: str = ""
     values: list[Any] = field(default_factory=list)  # [what it is, its key in metrics.json, value]
@@ -109,6 +116,7 @@ class TrainConfig:
     title: str | None
     overwrite: bool
     hindcast: HindcastConfig = field(default_factory=HindcastConfig)
+    library: LibraryConfig = field(default_factory=LibraryConfig)
     scheduler: str | None = None
     paper: PaperConfig = field(default_factory=PaperConfig)
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)  # checked as `data` is

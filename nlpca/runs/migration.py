@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import SPREAD
+from nlpca.conventions.provenance import SIGNED_PHASES, SPREAD
 from nlpca.errors import InputError
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.annual_cycle import as_climatology, mean_and_spread
@@ -32,6 +32,11 @@ _WORDING_OF_FORMAT_1 = {
         "about as much variance as any."
     ),
 }
+
+_OLD_HINDCAST = (
+    "nlpca 0.2.0 measured this skill with the target's annual cycle and trend left in, and either "
+    "can pass for skill. Train again for a verdict."
+)
 
 
 def updated_options(options: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
@@ -55,6 +60,10 @@ def update_run(run: Any, version: int, folder: Path) -> None:
         for name, group in run.analyses.items():
             if name.startswith("fingerprint") and not is_monthly:
                 del group["step"]
+            if name.startswith("hindcast"):
+                group.attrs["caution"] = _OLD_HINDCAST
+            if name == "forecast" and not run.model.definition_.is_enso:
+                group.attrs |= SIGNED_PHASES
 
 
 def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """How good forecasts and their probabilities are, and whether one method beats another.
 
-Every measure is a function of sums over the starts. So one pass gives them for each season, and
-again without each block of years, which is what the jackknife needs.
+Every measure is a function of sums over the starts. So one pass gives them for each season and
+target month, and again without each block of years, which is what the jackknife needs.
 """
+
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy import sparse
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from nlpca.times.blocks import equal_blocks, jackknife
 from nlpca.times.calendar import month_number
@@ -19,6 +22,7 @@ _CONFIDENCE = 0.95  # of a difference in skill
 _N_BINS = 5
 _BLOCK_MONTHS = 48  # about one cycle of ENSO, over which errors are alike
 _MOST_BLOCKS = 30
+_COLUMNS_AT_ONCE = 32  # of leads and cells, each with 25 terms for each start and method
 
 Edge = float | xr.DataArray  # between two phases
 
@@ -28,23 +32,47 @@ def phase_of(values: xr.DataArray, cold: Edge, warm: Edge) -> xr.DataArray:
     return (1.0 * (values >= warm) - (values <= cold)).where(values.notnull())
 
 
+def skewed(z: Any, skew: Any) -> Any:
+    """The standardised gamma value at the standard normal's quantile z (Wilson and Hilferty 1931).
+
+    It is (2 / g) ((1 + g z / 6 - g^2 / 36)^3 - 1) for the skewness g, and z itself for g = 0.
+    """
+    shift = z - skew / 6
+    step = skew * shift / 6
+    return shift * (1 + step + step**2 / 3)
+
+
 def normal_forecast(
     mean: xr.DataArray,
     spread: xr.DataArray,
     cold: Edge,
     warm: Edge,
     observed: xr.DataArray | None = None,
+    *,
+    skew: Edge = 0.0,
+    floor: Edge = -np.inf,
 ) -> xr.Dataset:
     """`forecast`, `low`, `high` and each phase's `probability` for a normal distribution.
 
     With `observed` there is also each forecast's `crps`, s (z (2 F(z) - 1) + 2 f(z) - 1 / sqrt(pi))
     for the standardised error z, where F and f are the standard normal distribution and density.
+    The interval and probabilities, but not the CRPS, are `skewed`. No value is below `floor`.
     """
-    centre, lower, upper = (_values(xr.DataArray(each), mean) for each in (mean, cold, warm))
-    sigma = _values(spread, mean).clip(min=1e-100)  # a constant series is forecast without error
-    half = ndtri((1 + INTERVAL) / 2) * sigma
-    below, above = ndtr((lower - centre) / sigma), ndtr((centre - upper) / sigma)
-    values = {"forecast": centre, "low": centre - half, "high": centre + half}
+    centre, lower, upper, skewness, least = (
+        _values(xr.DataArray(each), mean) for each in (mean, cold, warm, skew, floor)
+    )
+    sigma = _values(spread, mean).clip(min=1e-30)  # a constant series is forecast without error
+
+    def share_below(edge: np.ndarray) -> np.ndarray:
+        standard = (edge - centre) / sigma
+        root = np.cbrt(1 + skewness * standard / 2)  # this inverts `skewed`
+        return ndtr(3 * standard / (1 + root + root**2) + skewness / 6)
+
+    below, above = share_below(lower), 1 - share_below(upper)
+    z = ndtri((1 + INTERVAL) / 2)
+    low, high = (centre + sigma * skewed(end, skewness) for end in (-z, z))
+    unbounded = {"forecast": centre, "low": low, "high": high}
+    values = {name: np.maximum(each, least) for name, each in unbounded.items()}
     if observed is not None:
         z = (_values(observed, mean) - centre) / sigma
         density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
@@ -85,38 +113,81 @@ def ensemble_forecast(
 
 
 def skill_of(
-    methods: dict[str, xr.Dataset], observed: xr.DataArray, phase: xr.DataArray, *, reach: int
+    methods: dict[str, xr.Dataset],
+    observed: xr.DataArray,
+    phase: xr.DataArray,
+    *,
+    reach: int,
+    valid: xr.DataArray,
+    normal: Edge = 0.0,
 ) -> xr.Dataset:
     """The measures of `hindcast`, which explains them, over the starts that all methods have.
 
     `methods` holds results of `normal_forecast` or `ensemble_forecast`: first the one that is
     judged, then the baselines, "climatology" among them. `observed` and its `phase` lie along the
-    starts' `time` and any other axes. `reach` is the longest lead in months.
+    starts' `time` and any other axes, and `valid` holds their dates. Correlations are those of
+    departures from `normal`. `reach` is the longest lead in months.
     """
     observed = observed.reset_coords(drop=True).transpose("time", ...)
     names, frame = list(methods), observed.isel(time=0, drop=True)
-    outcome = _values(phase, observed)[..., None] == PHASES.values
-    terms = np.stack([_terms(each, observed, outcome) for each in methods.values()], axis=1)
-    verified = np.isfinite(terms).all((1, -1), keepdims=True)
-    sums = _sums(np.where(verified, terms, 0), month_number(observed["time"]), reach)
-    total, climatology = sums.sum(0), names.index("climatology")
+
+    def columns(array: Edge, **trailing: int) -> np.ndarray:
+        values = _values(xr.DataArray(array), observed, **trailing)
+        return values.reshape(len(observed), frame.size, *trailing.values())
+
+    months = month_number(observed["time"])
+    n_blocks = np.clip((np.ptp(months) + 1) // max(_BLOCK_MONTHS, reach), 1, _MOST_BLOCKS)
+    groups = equal_blocks(months, n_blocks) * len(SEASONS) + 1 + (months + 1) % 12 // 3
+    targets = columns(valid.copy(data=month_number(valid) % 12))
+    truth, centre, phases = columns(observed), columns(normal), columns(phase)
+    forecasts = [
+        [columns(each[name]) for name in ("forecast", "low", "high", "crps")]
+        + [columns(each["probability"], phase=3)]
+        for each in methods.values()
+    ]
+    parts = []
+    for first in range(0, frame.size, _COLUMNS_AT_ONCE):
+        some = np.s_[:, first : first + _COLUMNS_AT_ONCE]
+        shared = truth[some], centre[some], phases[some]
+        terms = np.stack([_terms([x[some] for x in each], *shared) for each in forecasts], 2)
+        terms[~np.isfinite(terms).all((2, 3))] = 0
+        sums = _sums(terms, groups[:, None], n_blocks * len(SEASONS))
+        sums = sums.reshape(n_blocks, len(SEASONS), *sums.shape[1:])
+        sums[:, 0] = sums.sum(1)
+        parts.append(_results(sums, _sums(terms, targets[some], 12), names.index("climatology")))
+    variables = {}
+    for name, (dims, _) in parts[0].items():
+        values = np.concatenate([part[name][1] for part in parts], axis=-1)
+        variables[name] = (*dims, *frame.dims), values.reshape((*values.shape[:-1], *frame.shape))
+    labels = {"measure": list(MEASURES), "season": list(SEASONS), "target_month": range(1, 13)}
+    labels |= {"model": names, "baseline": names[1:]}
+    centres = (np.arange(_N_BINS) + 0.5) / _N_BINS
+    return xr.Dataset(variables, {**frame.coords, **labels, "bin": centres}).transpose(..., "bin")
+
+
+def _results(
+    sums: np.ndarray, by_month: np.ndarray, climatology: int
+) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    """Each result's axes and (..., column) values, from (block, season) and (month,) `_sums`."""
+    total = sums.sum(0)
     skill = _measures(total, climatology)
     gain = skill[:, :, :1] - skill[:, :, 1:]
     partial = _measures(total - sums, climatology, axis=2)
     without_block = (partial[:, :, :, :1] - partial[:, :, :, 1:]).swapaxes(0, 1)
-    with np.errstate(invalid="ignore"):
+    errors = [MEASURES.index("rmse"), MEASURES.index("crps")]
+    with np.errstate(invalid="ignore", divide="ignore"):
         error, degrees_of_freedom = jackknife(without_block, sums[:, None, :, :1, ..., 0] > 0)
+        p_values = stdtr(degrees_of_freedom[errors, 0], (gain / error)[errors, 0])
     half = error * stdtrit(degrees_of_freedom, (1 + _CONFIDENCE) / 2)
-
-    by_method = ("measure", "season", "model", *frame.dims)
-    by_baseline = ("measure", "season", "baseline", *frame.dims)
-    by_bin = ("model", *frame.dims, "bin")
-    count, predicted, happened = np.split(total[0, ..., -3 * _N_BINS :], 3, axis=-1)
+    count, predicted, happened = np.split(total[0, ..., -3 * _N_BINS :].swapaxes(1, 2), 3, axis=1)
     divisor = np.where(count > 0, count, np.nan)
-    variables = {
-        **{name: (by_method[2:], skill[n, 0].copy()) for n, name in enumerate(MEASURES)},
-        "n_verified": (frame.dims, total[0, 0, ..., 0].astype(int)),
-        "skill": (by_method, skill),
+    by_baseline, by_bin = ("measure", "season", "baseline"), ("model", "bin")
+    return {
+        **{name: (("model",), skill[place, 0]) for place, name in enumerate(MEASURES)},
+        "n_verified": ((), total[0, 0, :, 0].astype(int)),
+        "p_value": ((), p_values.max((0, 1))),
+        "skill": (("measure", "season", "model"), skill),
+        "skill_by_month": (("measure", "target_month", "model"), _measures(by_month, climatology)),
         "difference": (by_baseline, gain),
         "difference_low": (by_baseline, gain - half),
         "difference_high": (by_baseline, gain + half),
@@ -124,36 +195,37 @@ def skill_of(
         "bin_probability": (by_bin, predicted / divisor),
         "bin_frequency": (by_bin, happened / divisor),
     }
-    labels = {"measure": list(MEASURES), "season": list(SEASONS), "model": names}
-    centres = (np.arange(_N_BINS) + 0.5) / _N_BINS
-    return xr.Dataset(variables, {**frame.coords, **labels, "baseline": names[1:], "bin": centres})
 
 
 def _values(array: xr.DataArray, like: xr.DataArray, **trailing: int) -> np.ndarray:
     return array.variable.set_dims({**like.sizes, **trailing}).values
 
 
-def _terms(method: xr.Dataset, observed: xr.DataArray, outcome: np.ndarray) -> np.ndarray:
-    """(start, ..., term): what each forecast adds to the sums that `_measures` unpacks."""
-    f, low, high, crps = (_values(method[n], observed) for n in ("forecast", "low", "high", "crps"))
-    o, probability = observed.values, _values(method["probability"], observed, phase=3)
-    brier = ((probability - outcome) ** 2).sum(-1)
-    plain = [np.ones_like(o), f, o, f * f, o * o, f * o, (f - o) ** 2, crps, brier]
-    in_bin = np.floor(probability * _N_BINS).clip(max=_N_BINS - 1)[..., None] == np.arange(_N_BINS)
-    binned = [(in_bin * x[..., None]).sum(-2) for x in (np.ones(3), probability, outcome)]
-    return np.concatenate([np.stack([*plain, (low <= o) & (o <= high)], -1), *binned], axis=-1)
+def _terms(
+    method: list[np.ndarray], observed: np.ndarray, normal: np.ndarray, phase: np.ndarray
+) -> np.ndarray:
+    """(start, column, term): what each forecast adds to the sums that `_measures` unpacks."""
+    forecast, low, high, crps, probability = method
+    f, o, outcome = forecast - normal, observed - normal, phase[..., None] == PHASES.values
+    brier, covered = ((probability - outcome) ** 2).sum(-1), (low <= observed) & (observed <= high)
+    plain = [np.ones_like(o), f, o, f * f, o * o, f * o, (f - o) ** 2, crps, brier, covered]
+    bins = (np.nan_to_num(probability) * _N_BINS).astype(int).clip(max=_N_BINS - 1)
+    places = (bins + _N_BINS * np.arange(o.size).reshape(*o.shape, 1)).ravel()
+    binned = [
+        np.bincount(places, amounts, o.size * _N_BINS).reshape(*o.shape, _N_BINS)
+        for amounts in (None, probability.ravel(), outcome.ravel())
+    ]
+    return np.concatenate([np.stack(plain, -1), *binned], axis=-1)
 
 
-def _sums(terms: np.ndarray, months: np.ndarray, reach: int) -> np.ndarray:
-    """(block, season, method, ..., term) from (start, method, ..., term)."""
-    span = np.ptp(months) + 1
-    n_blocks = np.clip(span // max(_BLOCK_MONTHS, reach), 1, _MOST_BLOCKS)
-    block = equal_blocks(months, n_blocks)
-    season = 1 + (months + 1) % 12 // 3
-    sums = np.zeros((n_blocks, len(SEASONS), *terms.shape[1:]))
-    np.add.at(sums, (block, season), terms)
-    sums[:, 0] = sums.sum(1)
-    return sums
+def _sums(terms: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """(group, method, column, term) sums of (start, column, method, term) terms."""
+    n_starts, n_columns, *shape = terms.shape
+    rows, size = (groups * n_columns + np.arange(n_columns)).ravel(), n_starts * n_columns
+    adding = sparse.coo_array(
+        (np.ones(size), (rows, np.arange(size))), (n_groups * n_columns, size)
+    )
+    return (adding @ terms.reshape(size, -1)).reshape(n_groups, n_columns, *shape).swapaxes(1, 2)
 
 
 def _measures(sums: np.ndarray, climatology: int, axis: int = 1) -> np.ndarray:
@@ -164,7 +236,7 @@ def _measures(sums: np.ndarray, climatology: int, axis: int = 1) -> np.ndarray:
         variances = (ff - f * f) * (oo - o * o)
         defined = (sums[..., 0] > 2) & (variances > 1e-12 * ff * oo)
         correlation = np.where(defined, (fo - f * o) / np.sqrt(variances), np.nan)
-        # Climatology's forecast varies only from fold to fold, against the years left out.
+        # Climatology forecasts no departure.
         np.moveaxis(correlation, axis, 0)[climatology] = np.nan
         brier_skill = 1 - brier / brier.take([climatology], axis)
         count, predicted, happened = np.split(means[..., 10:], 3, axis=-1)

@@ -15,6 +15,8 @@ from nlpca.times.calendar import WRITTEN_MONTH, month_number
 from nlpca.times.leads import start_keys, valid_time
 from nlpca.times.pairing import at_valid_times, known_at
 
+_LEAST_YEARS = 5  # that make a calendar month's mean
+
 
 def verify_forecast(
     forecast_scores: xr.DataArray,
@@ -53,9 +55,12 @@ def verify_forecast(
         is the share of members in each class.
 
         With several starts, there are also the skill measures of `hindcast` for each `lead` and
-        `mode`: `correlation`, `rmse`, `crps`, `brier_skill`, `reliability`, `coverage`, `skill` and
-        `difference`. The baselines are the observed mean, and the last observation before the
-        forecast's start, each as a normal distribution with the size of its own errors.
+        `mode`: `correlation`, `rmse`, `crps`, `brier_skill`, `reliability`, `coverage`, `skill`,
+        `skill_by_month` and `difference`. Correlations are those of departures from climatology:
+        the observed mean at that lead over the starts in the same calendar month or, with fewer
+        than five years of them, the mean of all observed scores. Persistence keeps the departure
+        of the last observation before the start. Both baselines are normal distributions with the
+        size of their own errors. A trend is not removed, so give scores without one.
 
     Examples
     --------
@@ -90,7 +95,7 @@ def verify_forecast(
     if starts:
         result = result.assign({f"{n}_by_start": squares[n] ** 0.5 for n in ("spread", "distance")})
         result = result.assign(
-            _skill(forecast, observed, history, threshold).drop_vars("n_verified")
+            _skill(forecast, observed, history, threshold).drop_vars(["n_verified", "p_value"])
         )
     if phases is not None:
         result["phase_share"] = _shares(phases, forecast)
@@ -142,12 +147,24 @@ def _skill(
     cold, warm = edges if threshold is None else (-threshold, threshold)
     latest = known_at(history, starts, stale=True)
     latest = latest.assign_coords(time=forecast["time"])
+    normal, usual = (_by_start_month(each, history.mean("time")) for each in (observed, latest))
     methods = {"forecast": ensemble_forecast(forecast, cold, warm, observed)}
-    for name, mean in (("persistence", latest), ("climatology", history.mean("time"))):
+    for name, mean in (("persistence", normal + latest - usual), ("climatology", normal)):
         spread = ((observed - mean) ** 2).mean("time") ** 0.5
         methods[name] = normal_forecast(mean.broadcast_like(observed), spread, cold, warm, observed)
     reach = int((months - starts[:, None] // WRITTEN_MONTH).max())
-    return skill_of(methods, observed, phase_of(observed, cold, warm), reach=reach)
+    phase = phase_of(observed, cold, warm)
+    return skill_of(methods, observed, phase, reach=reach, valid=valid, normal=normal)
+
+
+def _by_start_month(values: xr.DataArray, otherwise: xr.DataArray) -> xr.DataArray:
+    """For each start, the mean over those in its calendar month, if they span enough years."""
+    months = month_number(values["time"])
+    month = xr.DataArray(months % 12, dims="time", name="month")
+    n_years = np.bincount(np.unique(months) % 12)[months % 12]
+    means = values.groupby(month).mean().sel(month=month).drop_vars("month")
+    means = means.assign_coords(time=values["time"])
+    return means.where(xr.DataArray(n_years >= _LEAST_YEARS, dims="time"), otherwise)
 
 
 def _along_leads(values: xr.DataArray) -> xr.DataArray:

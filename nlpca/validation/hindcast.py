@@ -1,4 +1,4 @@
-"""A forecaster's skill on years that it was not fitted to, beside three baselines."""
+"""A forecaster's skill on years that it was not fitted to, beside four baselines."""
 
 from dataclasses import replace
 from functools import reduce
@@ -7,22 +7,29 @@ import numpy as np
 import xarray as xr
 
 from nlpca.core.forecasting.inverse_model import inverse_model
+from nlpca.core.forecasting.mixing import mixing_weights
 from nlpca.core.forecasting.ridge import seasonal_spread
 from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
-from nlpca.models.forecast_inputs import at_months, checked_series, monthly_fields
-from nlpca.models.forecaster import Forecaster
+from nlpca.memory import require_memory
+from nlpca.models import forecast_inputs as inputs
+from nlpca.models import forecast_outlook as outlook
+from nlpca.models.forecast_library import Learned
+from nlpca.models.forecast_regression import Departures
+from nlpca.models.forecaster import Forecaster, learned_library
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
-from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
+from nlpca.statistics.significance import significant
+from nlpca.statistics.skill import phase_of, skill_of
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_name, month_number
 
-BASELINES = ("persistence", "climatology", "linear_inverse_model")
+BASELINES = ("persistence", "climatology", "linear_inverse_model", "autoregression")
+_LEVEL = 0.025  # one side of a 95% interval
 
 
 def hindcast(
@@ -35,7 +42,9 @@ def hindcast(
     """Forecast the past as if it were unknown, and measure the skill beside simple baselines.
 
     For each block of starts, a copy of `forecaster` is fitted from the raw data up, without the
-    block and without the months that its forecasts are verified in.
+    block and without the year after it (two years for leads of 13 to 24, and so on). Skill is that
+    of departures from the target's annual cycle and trend in the remaining years, which every
+    baseline knows too.
 
     Parameters
     ----------
@@ -53,18 +62,24 @@ def hindcast(
     -------
     xarray.Dataset
         What `Forecaster.predict` gives, with `observed` (time, lead), each start's `fold`, and the
-        `baseline_forecast` (baseline, time, lead) of persistence, climatology and a linear inverse
-        model. Along `model` ("forecast" and the baselines) and `lead`:
+        `baseline_forecast` (baseline, time, lead) of persistence, climatology, a linear inverse
+        model and an autoregression. For maps, only `forecast`, `low`, `high`, `normal` and
+        `observed` are kept for each start. Along `model` ("forecast" and the baselines), `lead` and
+        any map:
 
-        - `correlation`, `rmse` and `crps`, the continuous ranked probability score.
+        - `correlation` of the departures, `rmse` and `crps` (continuous ranked probability score).
         - `brier_skill`: 1 - B / (climatology's B), for the Brier score B over the three phases.
         - `reliability`: the mean squared gap between a probability and the frequency that follows
           it, in five bins (`bin_probability`, `bin_frequency`, `bin_count`). 0 is best.
         - `coverage`: the share of observations inside the 90% interval.
 
-        `skill` holds the same along `measure`, for each `season` of the start and for "all".
+        `skill` holds the same along `measure`, for each `season` of the start and for "all", and
+        `skill_by_month` for each `target_month`.
         `difference` is the forecast's value less each `baseline`'s. Its 95% interval, from
         `difference_low` to `difference_high`, is a jackknife over blocks of four years or more.
+        `has_skill` says, for each lead, whether the RMSE and the CRPS are surely below every
+        baseline's: whether the largest one-sided `p_value` is at most 0.025. On a map, that is the
+        false discovery rate.
 
     Examples
     --------
@@ -76,27 +91,39 @@ def hindcast(
     if not isinstance(forecaster, Forecaster):
         raise InputError(f"hindcast takes a Forecaster and then the data, not {type(forecaster)}.")
     forecaster.check_options()
-    fields = monthly_fields(data)
+    fields = inputs.monthly_fields(data)
     ahead = max(map(look_ahead, each_field(fields)))  # a preparation smooths only after the cut
     target = forecaster.target
-    target = checked_series(target) if isinstance(target, xr.DataArray) else target
+    target = inputs.checked_series(target) if isinstance(target, xr.DataArray) else target
     forecaster = replace(forecaster, target=target)
     target_ahead = max(ahead, look_ahead(target))
-    reach = int(forecaster.sorted_leads[-1]) + target_ahead
     smoothing = max(own.look_ahead if own else 0 for own in each_field(forecaster.prepare))
     window = fold_gap(ahead, look_ahead=smoothing, look_back=max(forecaster.lags))
-    parts = []
-    for number, (first, last) in enumerate(_blocks(fields, window, n_folds, until)):
-        end = np.inf if until is not None else last + reach + ahead
-        try:
-            with gaps_unreported():
-                fitted = replace(forecaster).fit(_cut(fields, first - ahead, end, inside=False))
-                parts.append(_tested(fitted, fields, first, last, window, reach))
-        except InputError as error:
-            block = f"{month_name(first)} to {month_name(last)}"
-            raise type(error)(f"With the starts from {block} held out: {error}") from error
-        parts[-1]["fold"] = ("time", np.full(parts[-1].sizes["time"], number))
-    return _scored(xr.concat(parts, "time"), reach)
+    blocks, parts = _blocks(fields, window, n_folds, until), []
+    library = Learned(learned_library(forecaster, fields))
+    for year, leads in inputs.lead_years(forecaster.sorted_leads):
+        reach, folds = int(year[-1]) + target_ahead, []
+        for first, last in blocks:
+            end = np.inf if until is not None else last + reach + ahead
+            try:
+                with gaps_unreported():
+                    fitted = replace(forecaster, leads=leads.tolist(), library=library)
+                    fitted.fit(_cut(fields, first - ahead, end, inside=False))
+                    folds.append(_Fold(fitted, fields, first, last, window, reach))
+            except InputError as error:
+                block = f"{month_name(first)} to {month_name(last)}"
+                raise type(error)(f"With the starts from {block} held out: {error}") from error
+        n_values = (blocks[-1][1] - blocks[0][0] + 1) * fitted.target_[0].size
+        require_memory(
+            n_values * (700.0 + 40 * len(forecaster.sorted_leads)),
+            "Scoring the hindcast",
+            "Choose a smaller region, a coarser grid or fewer leads.",
+        )
+        parts += [_scored(folds, batch, reach) for batch in outlook.lead_batches(fitted)]
+    result = xr.concat(parts, "lead", data_vars="minimal", coords="minimal", compat="override")
+    if not result["n_verified"].any():
+        raise InputError("No forecast can be verified: the target is unknown in all their months.")
+    return result
 
 
 def _blocks(
@@ -133,61 +160,78 @@ def _cut(fields: Maps, first: float, last: float, *, inside: bool = True) -> Map
     return by_field(part, fields)
 
 
-def _tested(
-    fitted: Forecaster, fields: Maps, first: int, last: int, window: int, reach: int
-) -> xr.Dataset:
-    """One block's forecasts, and the baselines' means and spreads, with what was observed."""
-    scores = fitted.scores(_cut(fields, first - window, last))
-    result = fitted.predict_from_scores(scores)
-    months = month_number(result["time"])
-    result = result.isel(time=(first <= months) & (months <= last))
-    months, dims = month_number(result["time"]), ("time", "lead")
-    target = fitted.observed(_cut(fields, first - window - reach, last + reach))
-    observed = at_months(target, months[:, None] + fitted.sorted_leads)
-    means, spreads = _baselines(fitted, scores.sel(time=result["time"]), target)
-    return result.assign(
-        observed=(dims, observed, result["forecast"].attrs),
-        spread=(dims, fitted.regression_.spread[months % 12]),
-        baseline_forecast=(("baseline", *dims), means, result["forecast"].attrs),
-        baseline_spread=(("baseline", *dims), spreads),
-    )
+class _Fold:
+    """A forecaster that was fitted without a block, and what is known in that block."""
+
+    def __init__(
+        self, fitted: Forecaster, fields: Maps, first: int, last: int, window: int, reach: int
+    ) -> None:
+        self.fitted, self.first, self.last = fitted, first, last
+        self.scores = fitted.scores(_cut(fields, first - window, last))
+        self.target = fitted.observed(_cut(fields, first - window - reach, last + reach))
+
+    def tested(self, leads: np.ndarray) -> xr.Dataset:
+        """The `distribution` of the forecast and of each baseline, and what was observed."""
+        target = Departures.of(self.target, self.fitted.normals_)
+        time, means, spreads = outlook.standardised(self.fitted, self.scores, target, leads)
+        months = month_number(xr.DataArray(time))
+        others = [self._baselines(months, target, lead) for lead in leads]
+        other_means, other_spreads = (np.stack(each, 2) for each in zip(*others, strict=True))
+        means, spreads = np.r_[means[None], other_means], np.r_[spreads[None], other_spreads]
+        found = outlook.distribution(self.fitted, time, means, spreads, leads)
+        observed = inputs.at_months(
+            inputs.by_cell(self.target), target.months, months[:, None] + leads
+        )
+        found["observed"] = found["normal"].copy(data=observed.reshape(found["normal"].shape))
+        return found.isel(time=(self.first <= months) & (months <= self.last))
+
+    def _baselines(
+        self, starts: np.ndarray, target: Departures, lead: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Standardised (baseline, start, cell) means, and spreads from the training years."""
+        fitted, normals, longest_lag = self.fitted, self.fitted.normals_, max(self.fitted.lags)
+        trained, known = fitted.scores_, Departures.of(fitted.target_, normals)
+        months = month_number(trained["time"])
+        # A smoothed map describes an earlier month than the last one that it has seen.
+        ahead = fitted.embedding_.samples_.look_ahead
+        described = known.at(months - ahead) * normals.scale[(months - ahead) % 12]
+        values = outlook.embedded(fitted, trained).values
+        advance = inverse_model(values, months, described, lead + ahead)
+        truth, own_past = known.at(months + lead), known.own_past(months, longest_lag)
+        weights = mixing_weights(own_past, truth, np.zeros(2), lead)
+
+        def means(scores: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
+            latest = past[0] * normals.scale[(starts - known.look_ahead) % 12]
+            departures = np.stack([latest, np.zeros_like(latest), scores @ advance])
+            regressed = np.einsum("gc,gsc->sc", weights, past)
+            return np.r_[normals.standardised(departures, starts + lead), regressed[None]]
+
+        errors = truth - means(values, own_past, months)
+        spreads = np.stack([seasonal_spread(each, months) for each in errors])
+        scores = outlook.embedded(fitted, self.scores)
+        recent = inputs.at_months(scores.values, month_number(scores["time"]), starts)
+        return means(recent, target.own_past(starts, longest_lag), starts), spreads[:, starts % 12]
 
 
-def _baselines(
-    fitted: Forecaster, scores: xr.DataArray, target: xr.DataArray
-) -> tuple[np.ndarray, np.ndarray]:
-    """(baseline, start, lead) means, and spreads from each one's errors in the training years."""
-    leads, trained, known = fitted.sorted_leads, fitted.scores(), fitted.target_
-    months = month_number(trained["time"])
-    # A smoothed map describes an earlier month than the last one that it has seen.
-    described = months - fitted.months_ahead_
-    detrended = at_months(known, described) - fitted.regression_.trend_at(described)
-    advance = inverse_model(trained.values, months, detrended, leads + fitted.months_ahead_)
-
-    def means(scores: xr.DataArray, series: xr.DataArray) -> np.ndarray:
-        starts = month_number(scores["time"])[:, None]
-        latest = at_months(series, starts - look_ahead(series))
-        advanced = scores.values @ advance + fitted.regression_.trend_at(starts + leads)
-        return np.stack(np.broadcast_arrays(latest, known.values.mean(), advanced))
-
-    errors = at_months(known, months[:, None] + leads) - means(trained, known)
-    spreads = np.stack([seasonal_spread(each, months) for each in errors])
-    return means(scores, target), spreads[:, month_number(scores["time"]) % 12]
-
-
-def _scored(tested: xr.Dataset, reach: int) -> xr.Dataset:
-    tested = tested.assign_coords(baseline=list(BASELINES))
-    plain, threshold = tested.reset_coords(drop=True), tested.attrs["threshold"]
-    observed = plain["observed"]
-    if observed.isnull().all():
-        raise InputError("No forecast can be verified: the target is unknown in all their months.")
-    normals = {"forecast": (plain["forecast"], plain["spread"])}
-    for name in BASELINES:
-        baseline = plain.sel(baseline=name, drop=True)
-        normals[name] = baseline["baseline_forecast"], baseline["baseline_spread"]
+def _scored(folds: list[_Fold], leads: np.ndarray, reach: int) -> xr.Dataset:
+    """The result for a few leads."""
+    parts = [fold.tested(leads) for fold in folds]
+    numbers = np.repeat(np.arange(len(parts)), [part.sizes["time"] for part in parts])
+    found = xr.concat(parts, "time", data_vars="all", coords="minimal", compat="override")
+    observed = found["observed"]
     methods = {
-        name: normal_forecast(mean, spread, -threshold, threshold, observed)
-        for name, (mean, spread) in normals.items()
+        name: outlook.forecast_of(found.isel(model=place), observed)
+        for place, name in enumerate(("forecast", *BASELINES))
     }
-    skill = skill_of(methods, observed, phase_of(observed, -threshold, threshold), reach=reach)
-    return tested.drop_vars(["spread", "baseline_spread"]).assign(skill)
+    phase = phase_of(observed, found["lower_edge"], found["upper_edge"])
+    skill = skill_of(
+        methods, observed, phase, reach=reach, valid=found["valid_time"], normal=found["normal"]
+    )
+    result = methods["forecast"].drop_vars("crps").assign(observed=observed)
+    if cells := observed.dims[2:]:
+        result = result[["forecast", "low", "high", "normal", "observed"]].astype(np.float32)
+    else:
+        means = np.stack([methods[name]["forecast"] for name in BASELINES])
+        result["baseline_forecast"] = ("baseline", *observed.dims), means, observed.attrs
+    has_skill = significant(skill["p_value"].variable, _LEVEL, cells)
+    return result.assign(skill).assign(fold=("time", numbers), has_skill=has_skill)

@@ -36,7 +36,7 @@ def test_a_stored_run_forecasts_from_a_few_newer_months(configure, folder, sst, 
     assert "From the data up to 2005-02" in report
     winter = skill.sel(model="forecast", measure="correlation", season="DJF", lead=1).item()
     assert f"December to February, as this one does, it is {winter:.2f}" in report
-    assert report.count("<img") == 4
+    assert report.count("<img") == 5 and "Penland, C." in report
     assert sweep_page(folder.parent).figures[0].draw().axes[0].get_xlabel() == "Mean CRPS"
 
 
@@ -63,7 +63,24 @@ def test_a_published_index_is_forecast_from_two_fields(
     assert run.models["few"].scores().sizes["mode"] == 2
     results = results_of(run, f"data.path={sst_file}")
     legend = nlpca.plot.plume(results["forecast"]).legends[0]
-    assert "positive" in [text.get_text() for text in legend.texts]
+    assert "above normal" in [text.get_text() for text in legend.texts]
+
+
+def test_maps_are_forecast_with_a_library_that_evaluate_does_not_need(configure, sst, tmp_path):
+    sst[:, ::3, ::5].to_netcdf(path := tmp_path / "sst.nc")
+    run = nlpca.simulated_pacific(years=20, seed=7)[:, ::2, ::3]
+    run.to_netcdf(library := tmp_path / "model_a.nc")
+    arguments = f"data.path={path}", f"library.path={tmp_path}/model_*.nc", "model.target=field"
+    train(
+        configure("model=forecast", *arguments, "data.time=[1971,2004]", *QUICK), tmp_path / "run"
+    )
+    library.unlink()
+    evaluate(configure(f"data.path={path}", command="evaluate"), tmp_path / "run")
+    report = (tmp_path / "run/report.html").read_text()
+    assert "From the data up to 2005-12" in report and "of 1 run," in report
+    assert "Ham, Y.-G." in report and report.count("<img") == 5
+    with pytest.raises(InputError, match="matches no file"):
+        train(configure("model=forecast", *arguments), tmp_path / "again")
 
 
 def test_a_dynamical_ensemble_loses_its_drift(results_of, fit, sst, tmp_path):

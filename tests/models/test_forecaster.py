@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import nlpca
+from benchmarks.inputs import red_noise
 from nlpca import EOF, Forecaster, InputError, Isomap, Preparation
 from nlpca.core.forecasting.ridge import tuned_ridge
 
@@ -48,7 +49,7 @@ def test_data_that_was_smoothed_beforehand_starts_a_month_later(raw):
 def test_no_training_start_touches_the_months_of_a_held_out_block(raw, monkeypatch):
     def checked(starts, targets, folds, **options):
         # A map's 3-month mean reaches 2 months behind its start, and the target 1 month ahead.
-        spans = starts.months[:, None] + np.arange(-3 - 2, 6 + 2)
+        spans = starts.months[:, None] + np.arange(-3 - 2, 12 + 2)
         for train, test in zip(folds.train, folds.test, strict=True):
             held_out = np.arange(starts.months[test][0], spans[test].max() + 1)
             assert not np.isin(spans[train], held_out).any()
@@ -79,7 +80,7 @@ def test_a_series_is_used_only_where_it_has_seen_the_fitted_months_alone(raw):
     changed = index.copy()
     changed[239:] = 9
     first, second = (Forecaster(target=x, **SHORT).fit(raw[:240]) for x in (index, changed))
-    xr.testing.assert_identical(first.predict(raw), second.predict(raw))
+    xr.testing.assert_identical(first.predict(raw[:240]), second.predict(raw[:240]))
 
 
 def test_a_second_field_that_leads_the_target_is_used(raw):
@@ -104,24 +105,75 @@ def test_without_a_climatology_the_observed_target_is_in_the_fitted_units(raw, p
     assert observed.units == "m"
 
 
+def test_a_series_that_leads_the_target_is_used(raw):
+    index = nlpca.nino_index(raw)
+    data = {"herald": index.shift(time=-6).convert_calendar("noleap"), "sst": raw}
+    model = Forecaster(**SHORT).fit({name: x[:280] for name, x in data.items()})
+    forecast = model.predict({name: x[:-6] for name, x in data.items()}).forecast.sel(lead=6)
+    assert np.corrcoef(forecast[-64:], index[-64:])[0, 1] > 0.95
+
+
+def test_a_leads_forecast_does_not_depend_on_the_others(raw):
+    few, many = (
+        Forecaster(leads=leads, lags=[0, 3], gamma=[0.1, 1]).fit(raw).predict(raw)
+        for leads in ([1, 14], range(1, 25))
+    )
+    xr.testing.assert_allclose(few, many.sel(lead=[1, 14]))
+
+
+def test_rain_gets_terciles_of_its_season_and_no_negative_interval(raw):
+    season = 20 + 18 * np.cos(np.pi * raw.time.dt.month / 6)
+    rain = (season * np.random.default_rng(0).gamma(1.2, size=len(raw))).rename("rain")
+    found = Forecaster(target=rain, **SHORT).fit(raw).predict(raw).sel(lead=1)
+    assert found.low.min() >= 0 and "threshold" not in found.attrs
+    np.testing.assert_allclose(found.probability.mean("time"), 1 / 3, atol=0.03)
+    known, dry = found.isel(time=slice(-1)), rain.time.dt.month.isin([5, 6, 7]).values[4:]
+    for months in (dry, ~dry):
+        below, above = rain.values[4:] <= known.lower_edge, rain.values[4:] >= known.upper_edge
+        np.testing.assert_allclose([below[months].mean(), above[months].mean()], 1 / 3, atol=0.08)
+    legend = nlpca.plot.plume(Forecaster(target=rain, **SHORT).fit(raw).predict(raw)).legends[0]
+    assert "above normal" in [text.get_text() for text in legend.texts]
+
+
+def test_a_season_without_any_rain_is_surely_normal(raw):
+    is_wet = raw.time.dt.month < 7
+    rain = (is_wet * np.random.default_rng(0).gamma(2, size=len(raw))).rename("rain")
+    found = Forecaster(target=rain, **SHORT).fit(raw).predict(raw).sel(lead=6)
+    dry = found.isel(time=found.valid_time.dt.month >= 7)
+    assert (dry.low == 0).all() and dry.high.max() < 1e-4
+    np.testing.assert_allclose(dry.probability.sel(phase=0), 1, atol=1e-3)
+
+
+def test_without_its_own_past_a_series_is_forecast_from_the_fields_less_surely(raw, caplog):
+    red = raw[:, 0, 0].copy(data=red_noise(360, np.ones(1), 0.9, 0)[:, 0])
+    model = Forecaster(target=red[:300], **SHORT).fit(raw)
+    without = model.predict(raw).isel(time=-1, lead=0)
+    assert "fields alone" in caplog.text
+    told = model.predict_from_scores(model.scores(raw), observed=red).isel(time=-1, lead=0)
+    assert told.high - told.low < 0.6 * (without.high - without.low)
+
+
 def test_fields_that_were_not_fitted_are_ignored(raw):
     fields = {"sst": raw, "west": raw[:, :, :8]}
     model = Forecaster(**SHORT).fit(fields)
     xr.testing.assert_identical(model.predict(fields | {"daily": raw[:1]}), model.predict(fields))
 
 
-@pytest.mark.parametrize("kind", ["box", "series", "fields", "isomap"])
+@pytest.mark.parametrize("kind", ["box", "series", "fields", "isomap", "maps"])
 def test_it_is_saved_pickled_and_cloned(raw, kind, tmp_path):
     data = {"west": raw[:, :, :8], "sst": raw} if kind == "fields" else raw
     options = {
         "box": {"target": (-5, 5, 200, 260), "minus": (-5, 5, 140, 170), "gamma": [0.1, 1]},
         "series": {"target": nlpca.running_mean(nlpca.nino_index(raw), 3), "threshold": 1.0},
         "fields": {"target_field": "sst", "prepare": {"west": None, "sst": Preparation(detrend=2)}},
+        "maps": {"target": "field"},
         "isomap": {"embedding": Isomap(n_modes=3, n_neighbors=20)},
     }[kind]
     model = Forecaster(**SHORT, **options).fit(data)
     expected = model.predict(data)
-    np.testing.assert_allclose(expected.probability.sum("phase"), 1)
+    np.testing.assert_allclose(
+        expected.probability.sum("phase").where(expected.forecast.notnull(), 1), 1, atol=1e-6
+    )
     model.save(tmp_path / "model.nc")
     loaded = nlpca.load(tmp_path / "model.nc")
     for other in (loaded, pickle.loads(pickle.dumps(model)), clone(loaded).fit(data)):
@@ -140,6 +192,12 @@ def test_it_is_saved_pickled_and_cloned(raw, kind, tmp_path):
         (lambda x: Forecaster(lags=[-1]), "lags"),
         (lambda x: Forecaster(target="5"), "box"),
         (lambda x: Forecaster(target=x), "one series"),
+        (lambda x: Forecaster(target="field", minus="3"), "minus"),
+        (lambda x: Forecaster(**SHORT).fit(x).predict(x.drop_isel(time=-3)), "1979-10 is missing"),
+        (
+            lambda x: Forecaster(**SHORT).fit(x).predict(x.where(x.time < x.time[-1])),
+            "1979-12 is missing",
+        ),
         (lambda x: Forecaster(prepare=Preparation(season="DJF")), "season"),
         (lambda x: Forecaster(embedding=EOF(prepare=Preparation())), "to the Forecaster"),
         (lambda x: Forecaster().fit(x[::12]), "monthly"),

@@ -35,6 +35,19 @@ def test_a_start_is_left_out_of_its_own_climatology(made):
         np.testing.assert_allclose(found.transpose(*expected.dims), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("step", [1, 12])
+def test_corrected_noise_has_no_correlation_with_the_observations(step):
+    """Each of 60 modes is a trial of twelve years, with an annual cycle."""
+    rng, time = np.random.default_rng(0), xr.date_range("1950", periods=150, freq="MS")
+    values = rng.normal(size=(150, 60)) + np.cos(np.pi * np.arange(150) / 6)[:, None]
+    observed = xr.DataArray(values, {"time": time, "mode": range(60)})
+    coords = {"time": time[:144:step], "lead": ("lead", [0, 1], {"units": "months"})}
+    noise = 0.1 * rng.normal(size=(144 // step, 2, 60))
+    runs = xr.DataArray(noise, coords | {"mode": range(60)}, ("time", "lead", "mode"))
+    found = nlpca.verify_forecast(remove_drift(runs, observed=observed), observed)
+    assert abs(found.correlation.sel(model="forecast").mean()) < 0.08
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -22,7 +22,8 @@ def judged(observed, **means):
         name: normal_forecast(mean, xr.DataArray(1.0), -0.5, 0.5, observed)
         for name, mean in (means | {"climatology": 0 * observed}).items()
     }
-    return methods, skill_of(methods, observed, phase_of(observed, -0.5, 0.5), reach=12)
+    phase, valid = phase_of(observed, -0.5, 0.5), observed.time + np.timedelta64(65, "D")
+    return methods, skill_of(methods, observed, phase, reach=12, valid=valid)
 
 
 @given(st.floats(-2, 2), st.floats(0.1, 2), st.floats(-3, 3))
@@ -42,6 +43,16 @@ def test_a_normal_forecast_agrees_with_scipy(mean, spread, observed):
     assert found.crps == pytest.approx(crps, abs=1e-5)
 
 
+@given(st.floats(0.1, 1.5))
+def test_a_skewed_forecast_agrees_with_a_gamma_distribution(skew):
+    found = normal_forecast(xr.DataArray(2.0), xr.DataArray(1.0), 1.5, 2.5, skew=skew)
+    truth = stats.pearson3(skew, 2, 1)
+    assert (found.low, found.high) == pytest.approx(truth.interval(0.9), abs=0.025)
+    np.testing.assert_allclose(
+        found.probability, np.diff(truth.cdf([-99, 1.5, 2.5, 99])), atol=0.01
+    )
+
+
 def test_an_ensemble_with_missing_members_agrees_with_scores():
     rng = np.random.default_rng(0)
     members, observed = red(rng, 30, 9).rename(record="member"), red(rng, 30, 1).squeeze()
@@ -54,7 +65,7 @@ def test_an_ensemble_with_missing_members_agrees_with_scores():
     np.testing.assert_allclose(found.probability.sel(phase=1), warm)
 
 
-@pytest.mark.parametrize("season", ["all", "DJF", "JJA"])
+@pytest.mark.parametrize("season", ["all", "DJF", "JJA", 4])
 def test_the_measures_agree_with_scores(season):
     rng = np.random.default_rng(1)
     observed = red(rng, 300, 1).squeeze()
@@ -62,7 +73,9 @@ def test_the_measures_agree_with_scores(season):
     observed[7], forecast[100:104] = np.nan, np.nan
     methods, result = judged(observed, forecast=forecast)
     kept = (observed + forecast).notnull() & (
-        (observed.time.dt.season == season) | (season == "all")
+        observed.time.dt.month == 2  # two months before the target month
+        if season == 4
+        else (observed.time.dt.season == season) | (season == "all")
     )
     o, ours, usual = observed[kept], *(each.isel(time=kept) for each in methods.values())
     outcome = 1.0 * (phase_of(o, -0.5, 0.5) == PHASES)
@@ -77,7 +90,11 @@ def test_the_measures_agree_with_scores(season):
         np.average((bins.p.mean() - bins.o.mean()) ** 2, weights=bins.size()),
         ((ours.low <= o) & (o <= ours.high)).mean(),
     ]
-    np.testing.assert_allclose(result.skill.sel(model="forecast", season=season), expected)
+    if season == 4:
+        found = result.skill_by_month.sel(target_month=4)
+    else:
+        found = result.skill.sel(season=season)
+    np.testing.assert_allclose(found.sel(model="forecast"), expected)
 
 
 def test_equally_good_methods_seldom_differ_and_a_better_one_does():
@@ -107,9 +124,21 @@ def test_an_ensemble_forecast_is_verified_with_the_same_measures():
     )
     found = nlpca.verify_forecast(members, observed, threshold=0.5)
     ours, persistence = (found.sel(model=name) for name in ("forecast", "persistence"))
-    np.testing.assert_allclose(ours.correlation, xr.corr(members.mean("member"), truth, "time"))
+
+    def departures(values, of=truth):
+        return values.groupby("time.month") - of.groupby("time.month").mean()
+
+    mean = departures(members.mean("member"))
+    np.testing.assert_allclose(ours.correlation, xr.corr(mean, departures(truth), "time"))
+    # April is forecast from April at lead 0, and from January at lead 3.
+    for lead, month in ((0, 4), (3, 1)):
+        errors = (members.mean("member") - truth).sel(lead=lead, time=truth.time.dt.month == month)
+        april = ours.skill_by_month.sel(measure="rmse", target_month=4, lead=lead)
+        np.testing.assert_allclose(april, (errors**2).mean("time") ** 0.5)
     crps = scores.probability.crps_for_ensemble(members, truth, "member", reduce_dims=["time"])
     np.testing.assert_allclose(ours.crps, crps.transpose("lead", "mode"))
     before = observed[starts - 1].assign_coords(time=truth.time)
-    np.testing.assert_allclose(persistence.correlation, xr.corr(truth, before, "time"))
+    np.testing.assert_allclose(
+        persistence.correlation, xr.corr(departures(truth), departures(before, before), "time")
+    )
     assert (ours.brier_skill > 0.6).all()

@@ -34,6 +34,7 @@ UNDATED = {
     *("plot.significance", "plot.skill_by_lead", "plot.skill_by_season", "plot.surface"),
     *("plot.regime_density", "plot.regime_evidence", "plot.regime_lifetimes"),
     *("plot.bend_ranking", "plot.sweep", "plot.widths"),
+    "plot.skill_by_month",
 }
 
 
@@ -514,8 +515,7 @@ def forecasts(a, b):
     runs, rows = forecast_of(a)
     errors = refusal or runs.values - truth[rows]
     if not refusal:
-        others = np.array([np.nanmean(np.delete(errors, n, 0), 0) for n in range(4)])
-        errors = runs.values - others
+        errors = runs.values - np.nanmean(errors, 0)
     if a.name == "monthly" or not np.isnan(truth[rows] if not refusal else 0).any():
         yield lambda: nlpca.remove_drift(runs, observed=b.series), errors
 

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import nlpca
+from benchmarks.inputs import red_noise
 from nlpca import Forecaster, InputError, Preparation, hindcast
 
 FORECASTS = ["forecast", "low", "high", "probability", "baseline_forecast"]
@@ -24,8 +25,11 @@ def test_an_oscillator_is_forecast_better_than_by_persistence_with_honest_interv
     gain = result.sel(season="all", lead=[9, 12], measure="crps", baseline="persistence")
     assert (gain.difference_high < 0).all()
     assert (abs(result.coverage.sel(model="forecast") - 0.9) < 0.05).all()
-    expected = xr.corr(result.forecast, result.observed, "time")
+    expected = xr.corr(result.forecast - result.normal, result.observed - result.normal, "time")
     np.testing.assert_allclose(result.correlation.sel(model="forecast"), expected)
+    errors = (result.forecast - result.observed).where(result.valid_time.dt.month == 3)
+    march = result.skill_by_month.sel(model="forecast", measure="rmse", target_month=3)
+    np.testing.assert_allclose(march, (errors**2).mean("time") ** 0.5)
 
 
 def test_a_fit_up_to_a_year_is_a_plain_fit_with_plain_baselines(raw):
@@ -35,8 +39,11 @@ def test_a_fit_up_to_a_year_is_a_plain_fit_with_plain_baselines(raw):
     index = nlpca.nino_index(raw, base=(1950, 1989))
     np.testing.assert_allclose(found.observed.sel(lead=6)[:-6], index[486:], atol=1e-4)
     baselines = found.baseline_forecast.sel(lead=6)
-    np.testing.assert_allclose(baselines.sel(baseline="persistence"), index[480:], atol=1e-4)
-    np.testing.assert_allclose(baselines.sel(baseline="climatology"), 0, atol=1e-4)
+    persistence, climatology = (baselines.sel(baseline=n) for n in ("persistence", "climatology"))
+    departures = index[486:] - climatology.values[:-6]
+    np.testing.assert_allclose((persistence - climatology)[6:], departures, atol=1e-4)
+    line = np.polynomial.Polynomial.fit(np.arange(480), index[:480], 1)
+    np.testing.assert_allclose(climatology, line(np.arange(486, 726)), atol=0.05)
 
 
 @pytest.mark.parametrize("case", ["until", "blocks", "smoothed", "smoothed target"])
@@ -56,7 +63,7 @@ def test_changing_what_a_forecast_is_verified_on_cannot_change_it(raw, case):
     block = before.time[before.fold == (case != "until")]
     start, last = (int((sst.time < block[end]).sum()) for end in (0, -1))
     changed = sst.copy()
-    changed[start + 1 : last + 7 + 2 * case.startswith("smoothed")] += 1.5
+    changed[start + 1 : last + 13 + 2 * case.startswith("smoothed")] += 1.5
     after = forecasts(changed)
     first = {"time": block[0]}
     xr.testing.assert_allclose(after[FORECASTS].sel(first), before[FORECASTS].sel(first), atol=1e-5)
@@ -69,6 +76,47 @@ def test_noise_gets_no_skill(raw):
     assert found.correlation.max() < 0.1
     assert -0.03 < found.brier_skill.mean() < 0.005
     assert (abs(found.coverage - 0.9) < 0.03).all()
+
+
+@pytest.mark.parametrize("kind", ["rain", "trend", "trend in noise"])
+def test_the_annual_cycle_and_a_trend_are_no_skill(raw, kind):
+    rng, months = np.random.default_rng(0), raw.time.copy(data=np.arange(720.0))
+    target = {
+        "rain": (20 + 18 * np.cos(np.pi * months / 6)) * rng.gamma(3, size=720),
+        "trend": months / 100,
+        "trend in noise": months / 100 + rng.normal(size=720),
+    }[kind]
+    warming = (raw + months / 500).assign_attrs(raw.attrs)
+    model = Forecaster(target=target.rename(kind), prepare=Preparation(), **SHORT)
+    found = hindcast(model, warming, n_folds=4)
+    assert not found.has_skill.any()
+    assert not (found.correlation > 0.1).any()
+
+
+def test_a_persistent_target_does_not_lose_to_persistence_nor_credit_the_fields(raw):
+    red = raw[:, 0, 0].copy(data=red_noise(720, np.ones(1), 0.9, 0)[:, 0])
+    found, more = (
+        hindcast(Forecaster(target=red, leads=leads, lags=[0, 3]), raw, n_folds=3)
+        for leads in ([1], [1, 18])
+    )
+    assert found.rmse.sel(model="forecast") < found.rmse.sel(model="persistence")
+    assert not more.has_skill.any()
+    xr.testing.assert_allclose(found, more.sel(lead=[1]))
+
+
+def test_maps_have_skill_where_the_signal_is(raw):
+    field = raw[:, 1:4, 6:16].copy()
+    field[:, 0] = 25 + np.random.default_rng(0).normal(size=(720, 10))
+    found = hindcast(Forecaster(target="field", leads=[1, 6], lags=[0, 3, 6]), field, n_folds=3)
+    expected = xr.corr(found.forecast - found.normal, found.observed - found.normal, "time")
+    ours = found.sel(model="forecast")
+    np.testing.assert_allclose(ours.correlation, expected, atol=1e-4)
+    assert ours.correlation[:, 1].min() > 0.3 and ours.correlation[:, 0].max() < 0.12
+    assert not found.has_skill[:, 0].any()
+    assert abs(ours.coverage.mean() - 0.9) < 0.03 and ours.coverage.min() > 0.82
+    assert (ours.rmse < found.rmse.sel(model="persistence")).all()
+    with pytest.raises(InputError, match="Select one cell"):
+        nlpca.plot.skill_by_lead(found)
 
 
 @pytest.mark.parametrize(

@@ -35,16 +35,14 @@ class Starts:
 
 @dataclass(frozen=True)
 class RidgeFit:
-    """A fitted regression: the kernel between new starts and `centres`, times `weights`."""
+    """One lead's regression: the kernel between new starts and the centres, times `weights`."""
 
-    centres: Starts
-    weights: np.ndarray  # (centre, lead)
+    centres: np.ndarray  # their places among the fitted starts
+    weights: np.ndarray  # (centre, target)
     gamma: float
     ridge: float
-
-    def predict(self, starts: Starts) -> np.ndarray:
-        """(start, lead) forecasts."""
-        return seasonal_kernel(starts, self.centres, self.gamma) @ self.weights
+    held_out: np.ndarray  # (start, target): each start's forecast without its block
+    squared_error: float  # of those
 
 
 def seasonal_kernel(first: Starts, second: Starts, gamma: float) -> np.ndarray:
@@ -68,38 +66,44 @@ def tuned_ridge(
     gammas: Sequence[float],
     ridges: Sequence[float],
     most_centres: int = MOST_CENTRES,
-) -> tuple[RidgeFit, np.ndarray]:
-    """The regression of least held-out squared error over all leads, and its held-out errors.
+) -> list[RidgeFit]:
+    """For each lead, the regression of least held-out squared error.
 
-    `targets` and the errors are (start, lead). Each start must test in one of `folds`. A record of
-    more than `most_centres` starts is fitted in the span of that many of them (Nystrom's method).
+    `targets` are (lead, start, target). Each start must test in one of `folds`. A record of more
+    than `most_centres` starts is fitted in the span of that many of them (Nystrom's method).
     """
-    count = len(targets)
+    n_leads, count, _ = targets.shape
+    targets = np.hstack(list(targets))
     require_memory(
         8.0 * count * (3 * len(ridges) * targets.shape[1] + 4 * min(count, most_centres)),
         f"Tuning {len(ridges):,} ridges on {count:,} starts",
         "Search fewer values of ridge, or forecast fewer leads.",
     )
     chosen = np.sort(np.random.default_rng(0).permutation(count)[:most_centres])
-    candidates = []
+    candidates: list[list[RidgeFit]] = [[] for _ in range(n_leads)]
     for gamma in gammas:
         values, vectors, to_weights = _spectrum(starts, starts[chosen], gamma)
         projected = vectors.T @ targets
         errors = _held_out_errors(values, vectors, targets, projected, folds, ridges)
-        best = (errors**2).sum((1, 2)).argmin()
-        weights = to_weights @ (projected / (values + ridges[best])[:, None])
-        candidates.append((RidgeFit(starts[chosen], weights, gamma, ridges[best]), errors[best]))
-    return min(candidates, key=lambda candidate: (candidate[1] ** 2).sum())
+        for lead, own in enumerate(np.split(np.arange(targets.shape[1]), n_leads)):
+            squares = (errors[..., own] ** 2).sum((1, 2))
+            best = squares.argmin()
+            weights = to_weights @ (projected[:, own] / (values + ridges[best])[:, None])
+            held_out = targets[:, own] - errors[best][:, own]
+            fit = RidgeFit(chosen, weights, gamma, ridges[best], held_out, squares[best])
+            candidates[lead].append(fit)
+    return [min(fits, key=lambda fit: fit.squared_error) for fits in candidates]
 
 
 def seasonal_spread(errors: np.ndarray, months: np.ndarray) -> np.ndarray:
-    """(calendar month, lead): the root mean square of (start, lead) errors, by month of the start.
+    """(calendar month, cell): the root mean square of (start, cell) errors, by month of the start.
 
     One calendar month has too few errors, so the others count too, with weights exp(2 cos(angle)).
     Errors that are NaN are left out.
     """
     weights = np.exp(2 * MONTH_COSINES[:, months % 12])
-    return np.sqrt((weights @ np.nan_to_num(errors) ** 2) / (weights @ np.isfinite(errors)))
+    with np.errstate(invalid="ignore"):
+        return np.sqrt((weights @ np.nan_to_num(errors) ** 2) / (weights @ np.isfinite(errors)))
 
 
 def _spectrum(
@@ -128,7 +132,7 @@ def _held_out_errors(
     folds: Folds,
     ridges: Sequence[float],
 ) -> np.ndarray:
-    """(ridge, start, lead): target less forecast, by the fold in which each start tests."""
+    """(ridge, start, column): target less forecast, by the fold in which each start tests."""
     shrinkages = values / (values + np.asarray(ridges)[:, None])
     residuals = targets - vectors @ (shrinkages[:, :, None] * projected)
     errors = np.empty_like(residuals)

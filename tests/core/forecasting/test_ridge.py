@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 from nlpca.core.forecasting.inverse_model import inverse_model
-from nlpca.core.forecasting.ridge import Starts, seasonal_spread, tuned_ridge
+from nlpca.core.forecasting.ridge import Starts, seasonal_kernel, seasonal_spread, tuned_ridge
 from nlpca.times.blocks import blocked_folds
 
 
@@ -27,43 +27,51 @@ def kernel(starts, gamma):
 def test_held_out_errors_are_those_of_refitting_without_the_block(seed, ridge, before, after):
     starts, y = problem(seed, 80)
     folds, k = blocked_folds(starts.months, 3, gap=(before, after)), kernel(starts, 0.7)
-    _, errors = tuned_ridge(starts, y, folds, gammas=[0.7], ridges=[ridge])
+    fits = tuned_ridge(starts, y.T[..., None], folds, gammas=[0.7], ridges=[ridge])
+    held_out = np.hstack([fit.held_out for fit in fits])
     for train, test in zip(folds.train, folds.test, strict=True):
         oracle = KernelRidge(kernel="precomputed", alpha=ridge).fit(k[train][:, train], y[train])
-        np.testing.assert_allclose(
-            errors[test], y[test] - oracle.predict(k[test][:, train]), atol=1e-7
-        )
+        np.testing.assert_allclose(held_out[test], oracle.predict(k[test][:, train]), atol=1e-7)
 
 
-def test_the_choice_and_the_forecasts_are_those_of_a_grid_search():
+def fitted_values(fit, starts):
+    return seasonal_kernel(starts, starts[fit.centres], fit.gamma) @ fit.weights
+
+
+def test_each_leads_choice_and_forecasts_are_those_of_its_own_grid_search():
     (starts, y), ridges = problem(0), [0.01, 0.1, 1, 10, 100]
+    y = np.stack([y, np.random.default_rng(0).standard_normal(y.shape)])
     folds = blocked_folds(starts.months, 7, gap=(3, 6))
-    fit, _ = tuned_ridge(starts, y, folds, gammas=[0.05, 1.0], ridges=ridges)
+    fits = tuned_ridge(starts, y, folds, gammas=[0.05, 1.0], ridges=ridges)
+    assert fits[0].ridge < fits[1].ridge
     splits = [
         tuple(map(np.flatnonzero, pair)) for pair in zip(folds.train, folds.test, strict=True)
     ]
-    searches = {
-        gamma: GridSearchCV(
-            KernelRidge(kernel="precomputed"),
-            {"alpha": ridges},
-            cv=splits,
-            scoring="neg_mean_squared_error",
-        ).fit(kernel(starts, gamma), y)
-        for gamma in (0.05, 1.0)
-    }
-    gamma = max(searches, key=lambda each: searches[each].best_score_)
-    assert (fit.gamma, fit.ridge) == (gamma, searches[gamma].best_params_["alpha"])
-    np.testing.assert_allclose(fit.predict(starts), searches[gamma].predict(kernel(starts, gamma)))
+    for fit, own in zip(fits, y, strict=True):
+        searches = {
+            gamma: GridSearchCV(
+                KernelRidge(kernel="precomputed"),
+                {"alpha": ridges},
+                cv=splits,
+                scoring="neg_mean_squared_error",
+            ).fit(kernel(starts, gamma), own)
+            for gamma in (0.05, 1.0)
+        }
+        gamma = max(searches, key=lambda each: searches[each].best_score_)
+        assert (fit.gamma, fit.ridge) == (gamma, searches[gamma].best_params_["alpha"])
+        expected = searches[gamma].predict(kernel(starts, gamma))
+        np.testing.assert_allclose(fitted_values(fit, starts), expected)
 
 
 def test_a_long_record_with_fewer_centres_gives_nearly_the_same():
     starts, y = problem(1, 500)
     options = {"folds": blocked_folds(starts.months, 7, gap=3), "gammas": [0.3], "ridges": [1.0]}
-    exact, errors = tuned_ridge(starts, y, **options)
-    few, near = tuned_ridge(starts, y, most_centres=200, **options)
+    (exact,) = tuned_ridge(starts, y[None], **options)
+    (few,) = tuned_ridge(starts, y[None], most_centres=200, **options)
     assert len(few.weights) == 200
-    assert np.std(near - errors) < 0.02 * errors.std()
-    assert np.std(few.predict(starts) - exact.predict(starts)) < 0.02 * errors.std()
+    allowed = 0.02 * np.std(y - exact.held_out)
+    assert np.std(few.held_out - exact.held_out) < allowed
+    assert np.std(fitted_values(few, starts) - fitted_values(exact, starts)) < allowed
 
 
 def test_the_spread_follows_the_season():
@@ -80,5 +88,6 @@ def test_the_inverse_model_recovers_a_damped_oscillation_across_a_hole():
     months = np.r_[0:40, 55:90]
     state = (0.98 * np.exp(0.2j)) ** months
     scores = np.column_stack([state.real, state.imag])
-    forecast = scores @ inverse_model(scores, months, 3 * state.real, np.array([1, 9]))
-    np.testing.assert_allclose(forecast, 3 * (state[:, None] * state[[1, 9]]).real, atol=1e-9)
+    for steps in (1, 9):
+        forecast = scores @ inverse_model(scores, months, 3 * scores[:, :1], steps)
+        np.testing.assert_allclose(forecast[:, 0], 3 * (state * state[steps]).real, atol=1e-9)

@@ -1,0 +1,107 @@
+"""A fitted forecaster's standardised departures, turned into labelled forecasts in its units."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from nlpca.conventions.provenance import SIGNED_PHASES, attrs_of
+from nlpca.models.forecast_library import LibraryGuess
+from nlpca.models.forecast_regression import Departures, lagged_starts
+from nlpca.statistics.skill import normal_forecast, skewed
+from nlpca.times.calendar import month_number, month_starts
+
+if TYPE_CHECKING:
+    from nlpca.models.forecaster import Forecaster
+
+_ENSO_THRESHOLD = 0.5
+_TERCILE = 0.4307273  # of the standard normal distribution
+
+
+def embedded(model: "Forecaster", scores: xr.DataArray) -> xr.DataArray:
+    """The embedding's own part of the forecaster's scores, without a library's PCs."""
+    return scores[:, : model.embedding_.estimator_.scores_.shape[1]]
+
+
+def library_guess(model: "Forecaster", scores: xr.DataArray) -> LibraryGuess | None:
+    """What any library forecasts from the forecaster's scores."""
+    if not model.library_:
+        return None
+    pcs = scores.values[:, -model.library_.projection.shape[1] :]
+    return LibraryGuess(model.library_, pcs, month_number(scores["time"]), model.normals_)
+
+
+def lead_batches(model: "Forecaster") -> list[np.ndarray]:
+    """The leads to work on at once: for maps only one, which bounds the memory."""
+    leads = model.sorted_leads
+    return np.split(leads, len(leads) if model.definition_.is_field else 1)
+
+
+def standardised(
+    model: "Forecaster", scores: xr.DataArray, target: Departures, leads: np.ndarray
+) -> tuple[xr.Variable, np.ndarray, np.ndarray]:
+    """The dates of the starts, and their (start, lead, cell) means and spreads."""
+    fit = model.regression_
+    starts, rows = lagged_starts(embedded(model, scores), list(fit.lags), fit.lag_weights)
+    places = dict(zip(np.searchsorted(model.sorted_leads, leads).tolist(), leads, strict=True))
+    found = fit.predict(starts, target, library_guess(model, scores), places)
+    return scores["time"].variable[rows], *found
+
+
+def distribution(
+    model: "Forecaster", time: xr.Variable, means: np.ndarray, spreads: np.ndarray, leads: Any
+) -> xr.Dataset:
+    """All that `forecast_of` needs. Means and spreads may have a first axis more, `model`."""
+    normals, valid = model.normals_, month_number(xr.DataArray(time))[:, None] + leads
+    normal, scale = normals.at(valid), normals.scale[valid % 12]
+    width, threshold = scale * normals.widening, model.threshold
+    # A month that never varies, as a desert's dry season, is normal to within rounding.
+    rounding = (scale == 0) * (1e-5 * abs(normals.polynomials).max((0, 1)) + 1e-20)
+    attrs: dict[str, Any] = dict(model.embedding_.provenance)
+    if model.definition_.is_enso:
+        threshold = threshold or _ENSO_THRESHOLD
+    else:
+        attrs |= SIGNED_PHASES
+    if threshold:
+        skew, attrs["threshold"] = 0 * normals.skew, threshold
+        lower, upper = np.full_like(normal, -threshold), np.full_like(normal, threshold)
+    else:
+        skew = normals.skew
+        lower, upper = (
+            np.maximum(normal + width * skewed(z, skew), normals.floor) + np.sign(z) * rounding
+            for z in (-_TERCILE, _TERCILE)
+        )
+    grid = model.target_.isel(time=0, drop=True)
+    described = attrs_of(grid, "long_name", "units")
+
+    def labelled(values: np.ndarray) -> tuple[Any, ...]:
+        dims = ("model", "time", "lead")[4 - values.ndim :]
+        return (*dims, *grid.dims), values.reshape((*values.shape[:-1], *grid.shape)), described
+
+    arrays = {
+        "mean": normal + scale * means,
+        "spread": width * spreads + rounding / 10,
+        "normal": normal,
+    }
+    # Errors are as skewed as the target only where nothing of it can be forecast.
+    arrays |= {"skew": skew * spreads.clip(max=1) ** 3, "floor": normals.floor}
+    arrays |= {"lower_edge": lower, "upper_edge": upper}
+    coords = {
+        "time": time,
+        "lead": ("lead", leads.copy(), {"units": "months"}),
+        "valid_time": (("time", "lead"), month_starts(valid)),
+    }
+    variables = {name: labelled(values) for name, values in arrays.items()}
+    return xr.Dataset(variables, dict(grid.coords) | coords, attrs)
+
+
+def forecast_of(found: xr.Dataset, observed: xr.DataArray | None = None) -> xr.Dataset:
+    """What `Forecaster.predict` gives, from a `distribution`; with `observed`, its `crps` too."""
+    edges = found["lower_edge"], found["upper_edge"]
+    result = normal_forecast(
+        found["mean"], found["spread"], *edges, observed, skew=found["skew"], floor=found["floor"]
+    )
+    for name in ("forecast", "low", "high"):
+        result[name].attrs = dict(found["mean"].attrs)
+    kept = ["normal"] if "threshold" in found.attrs else ["normal", "lower_edge", "upper_edge"]
+    return result.assign({name: found[name].variable for name in kept}).assign_attrs(found.attrs)
