@@ -3,12 +3,14 @@
 import numpy as np
 import xarray as xr
 
+from nlpca.errors import InputError
 from nlpca.notices import warn_of_gap
-from nlpca.times.calendar import DAY, day_of_month, month_number, seconds_of
+from nlpca.times.calendar import DAY, day_of_month, describe_span, month_number, seconds_of
 from nlpca.times.periods import PERIOD, STAMPS, period_name
 from nlpca.times.steps import SHORTEST_MONTH
 
 _FIRST_DAYS, _MID_MONTH, _LAST_DAYS = 2, 16, 28
+_A_YEAR = 366 * DAY
 
 
 def within_bounds(
@@ -22,6 +24,13 @@ def within_bounds(
     start, end = seconds_of(low), seconds_of(high)
     since_start, widths = seconds_of(stamps) - start, end - start
     dates, usual = low.values + (high.values - low.values) / 2, np.median(widths)
+    # A season may be stamped with its year's first day, but nothing lies further from its period.
+    if np.median(np.maximum(-since_start, since_start - widths)) > _A_YEAR:
+        raise InputError(
+            f"The file's dates ({describe_span(stamps)}) lie far outside its time bounds "
+            f"({describe_span(low)}). If the dates are right, open it with xarray, and pass its "
+            "variable to nlpca.as_field or save that alone."
+        )
     attrs = {STAMPS: "middle" if np.median(since_start) > 0.75 * usual else "start"}
     if usual >= SHORTEST_MONTH:
         attrs |= _period(low, high, by_cdo)

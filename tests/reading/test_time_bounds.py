@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
-from nlpca import InputError, open_field
+from nlpca import InputError, as_field, open_field
 from nlpca.times.axis import TimeAxis
 from tests.made import make_field
 
@@ -40,6 +41,13 @@ MONTHLY = {
 @pytest.mark.parametrize("form", MONTHLY)
 def test_each_value_gets_the_month_of_its_bounds(saved, form):
     assert open_field(saved(bounded(*MONTHLY[form]))).indexes["time"].tolist() == FIRST.tolist()
+
+
+def test_bounds_that_were_left_behind_when_the_dates_changed_are_refused(saved):
+    file = saved(bounded(FIRST + pd.DateOffset(years=10), FIRST, NEXT))
+    with pytest.raises(InputError, match=r"2000-01 to 2001-12.*far outside.*1990-01 to 1991-12"):
+        open_field(file)
+    assert as_field(xr.load_dataset(file)[make_field(1).name]).indexes["time"][0].year == 2000
 
 
 @pytest.mark.parametrize("units", ["months since 1989-12-31", "months since 1990"])
