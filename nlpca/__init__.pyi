@@ -45,6 +45,8 @@ from .statistics.cycles import cycle_period as cycle_period
 from .statistics.cycles import phase_composites as phase_composites
 from .statistics.oscillations import oscillation as oscillation
 from .statistics.regression import regress as regress
+from .statistics.regression import regress_out as regress_out
+from .statistics.regression import response as response
 from .statistics.similarity import pattern_correlation as pattern_correlation
 from .statistics.similarity import pointwise_correlation as pointwise_correlation
 from .statistics.similarity import variance_partition as variance_partition

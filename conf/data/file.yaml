@@ -22,6 +22,9 @@ base: null        # [first, last] years of the climatology
 by_member: null   # true: each ensemble member's own; false: one for all, even if offsets make a mode
 season: null      # one mean a year of these months, as in DJF or [12, 1, 2]
 detrend: false    # true or 1, 2, 3 (a polynomial's degree), or global_mean
+regress_out: null # series to take out: boxes of this file, as in 3.4 or [3.4, dmi], or files of indices
+regress_out_lags: 0   # time steps by which the field follows them, as in [0, 3, 6]
+regress_out_degree: 1 # 2 takes out their squares too
 running_mean: 1   # time steps
 running_mean_unit: steps  # or months: data with one mean a year is then left as it is
 low_pass: null    # a Lanczos filter keeps the periods longer than so many time steps

@@ -26,6 +26,7 @@ from nlpca.plot.patterns import (
     maps,
     maps_along,
     regression_maps,
+    response_maps,
 )
 from nlpca.plot.regime_charts import regime_density, regime_evidence, regime_lifetimes
 from nlpca.plot.spectra import eof_spectrum, residual_variance
@@ -64,6 +65,7 @@ __all__ = [
     "regression_maps",
     "reliability",
     "residual_variance",
+    "response_maps",
     "sections_by",
     "series",
     "significance",

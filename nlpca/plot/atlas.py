@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nlpca.errors import InputError
 from nlpca.plot import canvas, map_grid
+from nlpca.plot.arrows import draw_arrows
 from nlpca.plot.canvas import Where
 from nlpca.plot.geography import Cells, as_map, draw_coastlines, draw_frame, draw_map, stipple
 from nlpca.plot.map_style import MapOptions, MapStyle
@@ -33,7 +34,7 @@ class Group:
     limit: float | None = None
     may_be_raw: bool = False
     unshown: Sequence[xr.DataArray] = ()  # an animation's later frames
-    stippled: Sequence[xr.DataArray] = ()  # for each map, the cells that get dots
+    stippled: Sequence[xr.DataArray | None] = ()  # for each map, the cells that get dots
 
     def scale(self, style: MapStyle, first: bool) -> "Scale":
         """From blue to red around zero. Raw values far from zero, like kelvins, get viridis.
@@ -119,6 +120,7 @@ def draw_groups(
             stipple(view, placed, as_map(significant.astype(float)))
         if style.coastlines:
             draw_coastlines(view, placed)
+    draw_arrows(axes, cells, fields, [title for group in groups for title in group.titles])
     return canvas.figure_of(axes)
 
 

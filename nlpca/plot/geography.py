@@ -157,15 +157,22 @@ def draw_coastlines(ax: Any, cells: Cells) -> None:
 
 def stipple(ax: Any, cells: Cells, chosen: xr.DataArray) -> None:
     """Dot the cells where `chosen` is 1, or every few of them if they are too small for a dot."""
-    lon, lat, dotted = cells.lon, cells.lat, cells.values(chosen).filled(0) == 1
-    if dotted.ndim == 2:
-        across, up = np.ceil(dotted.shape[::-1] / (_DOTS_PER_INCH * ax.bbox.size / ax.figure.dpi))
-        lon, lat = np.meshgrid((lon[1:] + lon[:-1]) / 2, (lat[1:] + lat[:-1]) / 2)
-        lon, lat, dotted = (x[:: int(up), :: int(across)] for x in (lon, lat, dotted))
+    lon, lat, values = thinned(ax, cells, chosen, _DOTS_PER_INCH)
+    dotted = values.filled(0) == 1
     points: Any = lon[dotted], lat[dotted]
     points = _projected(ax.projection, *points).T if hasattr(ax, "projection") else points
     style = {"ls": "", "marker": "o", "color": "k", "ms": 1.2, "mew": 0, "gid": "stippling"}
     ax.plot(*points, scalex=False, scaley=False, transform=ax.transData, **style)
+
+
+def thinned(ax: Any, cells: Cells, field: xr.DataArray, per_inch: float) -> list[Any]:
+    """The longitudes, latitudes and values of cells that lie at most so many to an inch."""
+    lon, lat, values = cells.lon, cells.lat, cells.values(field)
+    if values.ndim == 1:
+        return [lon, lat, values]
+    across, up = np.ceil(values.shape[::-1] / (per_inch * ax.bbox.size / ax.figure.dpi))
+    lon, lat = np.meshgrid((lon[1:] + lon[:-1]) / 2, (lat[1:] + lat[:-1]) / 2)
+    return [x[:: int(up), :: int(across)] for x in (lon, lat, values)]
 
 
 def _projected(crs: Any, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

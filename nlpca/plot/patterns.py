@@ -30,7 +30,8 @@ def maps(
     Parameters
     ----------
     fields : xarray.DataArray or dict of them
-        Up to 26 maps, each (lat, lon), by title.
+        Up to 26 maps, each (lat, lon), by title. Two that are named as the components of a vector,
+        such as "u" and "v", both get its arrows.
     label : str, optional
         Of the colour bar. By default the first map's name and units.
     limit : float, optional
@@ -205,10 +206,9 @@ def extrapolation_note(one: xr.DataArray) -> str:
 def composite_maps(
     composites: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptions]
 ) -> Figure:
-    """Draw the warm and cold composites, and their antisymmetric and symmetric parts.
+    """Draw the warm and cold composites, and their linear and nonlinear parts.
 
-    The composites are dotted where they are significant. A linear response has no symmetric
-    part.
+    Each is dotted where it is significant, and a part's title gives the p of its whole map.
 
     Parameters
     ----------
@@ -228,8 +228,8 @@ def composite_maps(
     >>> import nlpca
     >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=20))
     >>> figure = nlpca.plot.composite_maps(nlpca.composites(anom, nlpca.nino_index(anom)))
-    >>> figure.axes[3].get_title("left")
-    '(d) Symmetric part'
+    >>> figure.axes[3].get_title("left")[:18]
+    '(d) Nonlinear part'
     """
     signs, parts = ["warm", "cold"], ["antisymmetric", "symmetric"]
     require(composites, signs + parts, "composites(anom, index)")
@@ -238,11 +238,13 @@ def composite_maps(
     names = ["Positive", "Negative"] if phases_of(composites) else ["Warm", "Cold"]
     sizes = [int(composites[f"n_{x}"]) for x in signs]
     titles = [f"{name}{when} (n = {n})" for name, n in zip(names, sizes, strict=True)]
-    dots = [composites[name] for x in signs if (name := f"{x}_significant") in composites]
+    dots = [composites.get(f"{x}_significant") for x in signs + parts]
     label = described(warm, "Composite anomaly")
-    means = Group([composites[x] for x in signs], titles, label, stippled=dots)
+    means = Group([composites[x] for x in signs], titles, label, stippled=dots[:2])
     label = described(warm, "Coefficient, standardised index")
-    fitted = Group([composites[x] for x in parts], [f"{x.title()} part" for x in parts], label)
+    p_values = (composites.get(f"{x}_field_p_value") for x in parts)
+    titles = list(map(_with_p, ("Linear part", "Nonlinear part"), p_values))
+    fitted = Group([composites[x] for x in parts], titles, label, stippled=dots[2:])
     return draw_groups([means, fitted], ax, composites, **style)
 
 
@@ -404,6 +406,52 @@ def regression_maps(
     dots = [panel["significant"] for panel in panels]
     group = Group([panel["slope"] for panel in panels], titles, label, limit, stippled=dots)
     return draw_groups([group], ax, regression, **style)
+
+
+def response_maps(response: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptions]) -> Figure:
+    """Draw a response's linear and nonlinear parts, and the field at -2, -1, 1 and 2 deviations.
+
+    The nonlinear part is dotted where it is significant, and its title gives the whole map's p.
+
+    Parameters
+    ----------
+    response : xarray.Dataset
+        The result of `nlpca.response` for one series.
+    ax : matplotlib axes, optional
+        Six, column by column. By default a new figure is made.
+    **style
+        As for `maps`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import nlpca
+    >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=30))
+    >>> figure = nlpca.plot.response_maps(nlpca.response(anom, nlpca.nino_index(anom)))
+    >>> figure.axes[0].get_title("left")
+    '(a) Linear part'
+    """
+    require(response, ["linear", "quadratic", "field_p_value"], "response(field, series)")
+    linear, quadratic = response["linear"], response["quadratic"]
+    titles = ["Linear part", _with_p("Nonlinear part", response["field_p_value"])]
+    dots, label = [None, response["significant"]], described(linear, "Coefficient")
+    groups = [Group([linear, quadratic], titles, label, stippled=dots)]
+    at = {x: x * linear + (x**2 - 1) * quadratic for x in (-1, -2, 1, 2)}
+    limit, name = float(abs(xr.concat(at.values(), "x")).quantile(0.995)), response.attrs["series"]
+    for side in ((-1, -2), (1, 2)):
+        titles = [f"{name} at " + f"{x:+} SD".replace("-", "\N{MINUS SIGN}") for x in side]
+        groups.append(Group([at[x] for x in side], titles, described(linear, "Response"), limit))
+    return draw_groups(groups, ax, response, **style)
+
+
+def _with_p(title: str, p_value: xr.DataArray | None) -> str:
+    """A part's title, with the p-value of its whole map if it has one."""
+    if p_value is None or p_value.size > 1 or np.isnan(p := p_value.item()):
+        return title
+    return f"{title} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
 
 def _modes(patterns: xr.DataArray, shares: xr.DataArray | None, n_modes: int, name: str) -> Group:

@@ -1,6 +1,6 @@
 """What is done to a raw field before a fit, remembered so that new data gets the same."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,8 +13,10 @@ from nlpca.grids.axes import as_field
 from nlpca.grids.maps import along_valid_time, as_maps, in_order_of, map_dates, samples_first
 from nlpca.grids.regions import Span
 from nlpca.grids.regridding import coarsener, on_fitted_grid
+from nlpca.groups import nest, unnest
 from nlpca.options import check_flag
 from nlpca.parameters import Parameters
+from nlpca.preprocess import regressors
 from nlpca.preprocess.annual_cycle import (
     as_climatology,
     cadence_of,
@@ -59,6 +61,8 @@ class _Fitted:
     climatology: xr.DataArray | None = None
     trend: xr.DataArray | None = None
     trend_cycle: xr.DataArray | None = None  # of the trend's terms, if the climatology holds that
+    regression: xr.DataArray | None = None  # on the terms of `regress_out`
+    of_terms: "Preparation | None" = None  # takes the annual cycle and the trend from those
     scale: xr.DataArray | None = None
     spread: float = 0.0  # the raw data's standard deviation about `mean`
     dim: str = "time"
@@ -77,8 +81,8 @@ class Preparation(Parameters):
     """The steps from a raw field to the one that is analysed, fitted once and applied to any data.
 
     Give it to a model as `prepare=`, which then takes raw data everywhere, or use it on its own.
-    The steps run in this order: annual cycle, season, trend, running mean, Lanczos filter, 1-2-1
-    filter, scale. New data must have the fitted data's time step and period.
+    The steps run in this order: annual cycle, season, trend, other series, running mean, Lanczos
+    filter, 1-2-1 filter, scale. New data must have the fitted data's time step and period.
 
     Parameters
     ----------
@@ -99,6 +103,11 @@ class Preparation(Parameters):
     season : str, int or sequence of int, optional
         Average consecutive months, as in "DJF", "JJAS" or (12, 1, 2), to one map a year. Only
         complete seasons count. Each is dated by its middle month, or the later of two.
+    regress_out : xarray.DataArray, or a list, dict or Dataset of them, optional
+        Subtract each cell's fit to these series, as the function `regress_out` does. They lose
+        their annual cycle and trend as the field does. Times that they lack are dropped.
+    regress_out_lags, regress_out_degree : int or sequence of int, and int
+        That function's `lags` and `degree`.
     running_mean : int
         The odd number of time steps in a centred mean; with `season` they are years. Times whose
         window runs off the record or into a hole in it are dropped.
@@ -129,6 +138,9 @@ class Preparation(Parameters):
     by_member: bool | None = None
     detrend: Detrend = False
     season: Season | None = None
+    regress_out: Any = None
+    regress_out_lags: int | Sequence[int] = 0
+    regress_out_degree: int = 1
     running_mean: int = 1
     low_pass: float | None = None
     high_pass: float | None = None
@@ -138,6 +150,8 @@ class Preparation(Parameters):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """What was fitted holds only for the options that it was fitted with."""
+        if name == "regress_out" and not isinstance(value, regressors.SeriesAsText | None):
+            value = regressors.SeriesAsText.of(value, name)
         super().__setattr__(name, value)
         if name in self.__dataclass_fields__:
             self._fitted: _Fitted | None = None
@@ -155,6 +169,7 @@ class Preparation(Parameters):
         if self.by_member is not None:
             check_flag("by_member", self.by_member)
         trend_degree(self.detrend)
+        regressors.checked_lags(self.regress_out_lags, self.regress_out_degree, "regress_out_")
         check_window("running_mean", self.running_mean)
         lanczos_window(self.low_pass, self.high_pass, self.filter_length)
         if self.season is not None:
@@ -416,7 +431,8 @@ class Preparation(Parameters):
         """
         state = vars(self._state)
         plain = {key: state[key] for key in ("spread", "dim", "step", "period")}
-        return {"fitted": xr.Dataset(attrs=plain)} | {
+        of_terms = nest("terms", state["of_terms"].to_groups() if state["of_terms"] else {})
+        return {"fitted": xr.Dataset(attrs=plain), **of_terms} | {
             key: storable(array).to_dataset(name="values")
             for key, array in state.items()
             if isinstance(array, xr.DataArray)
@@ -442,8 +458,12 @@ class Preparation(Parameters):
         12
         """
         maps: dict[str, Any] = {
-            key: groups[key]["values"].rename(None) for key in groups if key != "fitted"
+            key: groups[key]["values"].rename(None)
+            for key in groups
+            if key.split("/")[0] not in ("fitted", "terms")
         }
+        if of_terms := unnest("terms", dict(groups)):
+            maps["of_terms"] = self._for_terms().restore(of_terms)
         self._fitted = _Fitted(**maps, **groups["fitted"].attrs)
         return self
 
@@ -475,8 +495,10 @@ class Preparation(Parameters):
         if climatology is None:
             preparation.base = preparation.by_member = None
         preparation.check_options()
-        if preparation.standardize:
-            raise InputError("standardize=True needs the data itself. Use fit.")
+        if preparation.standardize or preparation.regress_out:
+            raise InputError(
+                "standardize=True needs the data itself, as regress_out does. Use fit."
+            )
         fitted = preparation._fitted = _Fitted()
         if climatology is not None:
             fitted.climatology = described(normals := as_climatology(climatology))
@@ -528,6 +550,8 @@ class Preparation(Parameters):
         if self.detrend == "global_mean":
             field = without_map_mean(field, n_leading + ("member" in field.dims[n_leading:]))
         dims = field.dims
+        if self.regress_out:
+            field = self._without_series(*samples_first(field, fitted.dim), fitted)
         if self.running_mean > 1:
             field = whole_windows(running_mean(field, self.running_mean), self.running_mean)
         if (window := self._filter_window) > 1:
@@ -543,3 +567,18 @@ class Preparation(Parameters):
                 fitted.scale = fit_scale(field, n_leading, fitted.mean)
             field = divided(field, n_leading, fitted.scale)
         return samples_first(field, fitted.dim)[0] if self.by_member else field
+
+    def _without_series(self, field: xr.DataArray, n_leading: int, fitted: _Fitted) -> xr.DataArray:
+        degree = self.regress_out_degree
+        lags = regressors.checked_lags(self.regress_out_lags, degree)
+        terms = regressors.terms_at(field, n_leading, self.regress_out.read(), lags, degree)
+        field, terms = regressors.where_known(field, terms)
+        # Terms that kept their annual cycle or trend would put those back into the field.
+        fitted.of_terms = fitted.of_terms or self._for_terms().fit(terms, dim=fitted.dim)
+        terms = terms.copy(data=fitted.of_terms.transform(terms, check_range=False).values)
+        if fitted.regression is None:
+            fitted.regression = regressors.fit_terms(field, terms)
+        return regressors.without_terms(field, terms, fitted.regression)
+
+    def _for_terms(self) -> "Preparation":
+        return Preparation(anomalies=self.anomalies, detrend=trend_degree(self.detrend))

@@ -23,7 +23,7 @@ from nlpca.times.steps import MONTH
 
 _MOST_MODES = 3
 _WARM_WHEN_NEGATIVE = (
-    "Warm is El Niño, in which this index is negative, so the antisymmetric part has the opposite "
+    "Warm is El Niño, in which this index is negative, so the linear part has the opposite "
     "sign to a regression on it. "
 )
 
@@ -71,6 +71,11 @@ def section(results: Results) -> Section:
 
 
 def methods(results: Results) -> Iterator[str]:
+    if names := (data := results.run.config.data).regress_out:
+        yield (
+            f"Before the fit, we regressed out {listing(Path(name).name for name in names)}, to "
+            f"degree {data.regress_out_degree} and at lags of {data.regress_out_lags} time steps."
+        )
     if tested := results.keys() & {"regression", "regression_on_modes", "composites"}:
         maps = {"Composites" if name == "composites" else "Regressions" for name in tested}
         yield (
@@ -78,6 +83,8 @@ def methods(results: Results) -> Iterator[str]:
             "(Ebisuzaki 1997), at a false discovery rate of "
             f"{100 * results.config.false_discovery_rate:g}% (Benjamini and Hochberg 1995)."
         )
+    if "composites" in results:
+        yield "The composites' parts were tested by the jackknife over blocks of time."
 
 
 def _regressors(results: Results) -> str:
@@ -103,9 +110,9 @@ def _parts(results: Results) -> Iterator[Part]:
         is_reversed = bool(results.run.analyses["index"]["index"].attrs["warm_sign"] < 0)
         caption = (
             f"Composites: the mean maps of the {high} and the {low} seasons, in which {index} is "
-            "over one standard deviation from its mean. The antisymmetric part changes sign with "
-            f"the index, as a linear response does. The symmetric part does not. {dots} "
-            f"{_WARM_WHEN_NEGATIVE * is_reversed}"
+            "over one standard deviation from its mean. Their linear part changes sign with the "
+            f"index, and their nonlinear part does not. Each part's p is for its whole map. {dots} "
+            f"{_WARM_WHEN_NEGATIVE if is_reversed else ''}"
             f"{high.capitalize()}: {', '.join(found['warm_season'].values)}. "
             f"{low.capitalize()}: {', '.join(found['cold_season'].values)}."
         )
@@ -121,7 +128,7 @@ def _other_field(results: Results) -> xr.DataArray:
         data = replace(
             data, season=None, running_mean=1, low_pass=None, high_pass=None, filter_length=None
         )
-    return inputs.prepared(raw, replace(data, standardize=False))[0]
+    return inputs.prepared(raw, replace(data, standardize=False, regress_out=None))[0]
 
 
 @gaps_unreported()

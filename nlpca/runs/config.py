@@ -57,6 +57,9 @@ class DataConfig:
     by_member: bool | None
     season: Any  # this and `detrend` are checked by Preparation
     detrend: Any
+    regress_out: Any
+    regress_out_lags: Any
+    regress_out_degree: int
     running_mean: int
     running_mean_unit: str
     low_pass: float | None

@@ -12,6 +12,7 @@ import xarray as xr
 from nlpca.datasets.download import fetch
 from nlpca.datasets.lorenz import lorenz63
 from nlpca.datasets.simulated import simulated_pacific
+from nlpca.enso.boxes import NINO_BOXES, box_index
 from nlpca.errors import InputError
 from nlpca.grids.axes import map_dims
 from nlpca.grids.regions import select_region
@@ -19,6 +20,7 @@ from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.choices import listed
 from nlpca.reading.field_files import open_field
 from nlpca.reading.formats import is_url
+from nlpca.reading.index_files import read_index
 from nlpca.runs.config import DataConfig
 from nlpca.runs.notes import Notes
 from nlpca.times.axis import TimeAxis
@@ -35,6 +37,8 @@ FILE_OPTIONS = (
     "valid_range",
 )
 PREPARATION_OPTIONS = [option.name for option in fields(Preparation)]
+_BOXES = (*NINO_BOXES, "dmi", "atl3")
+_AROUND_THE_BOXES: dict[str, Any] = {"lat": [-25, 25], "lon": None, "time": None, "cell_area": None}
 
 
 def located(data: DataConfig) -> DataConfig:
@@ -47,6 +51,8 @@ def located(data: DataConfig) -> DataConfig:
         data = replace(data, source="file")
     elif data.source == "lorenz":  # which has no dates, and no annual cycle
         data = replace(data, anomalies=False)
+    if names := [x if x in _BOXES else _absolute(x) for x in _to_regress_out(data)]:
+        data = replace(data, regress_out=names)
     index = replace(data.index, path=_absolute(data.index.path))
     return replace(
         data, path=_absolute(data.path), cell_area=_absolute(data.cell_area), index=index
@@ -90,11 +96,15 @@ def in_time_steps(data: DataConfig, raw: xr.DataArray, notes: Notes) -> DataConf
 
 
 def preparation(data: DataConfig, group: str = "data") -> Preparation | None:
-    """The unfitted preparation that `data` asks for, or None if it asks for no step."""
-    asked = Preparation(**{name: getattr(data, name) for name in PREPARATION_OPTIONS})
+    """The unfitted preparation that `data` asks for, or None if it asks for no step.
+
+    No file is read, so it lacks the series to regress out.
+    """
+    options = {name: getattr(data, name) for name in PREPARATION_OPTIONS}
+    asked = Preparation(**options | {"regress_out": None})
     with named_as_typed(PREPARATION_OPTIONS, group):
         asked.check_options()
-    return None if asked == Preparation(anomalies=False) else asked
+    return None if asked == Preparation(anomalies=False) and not data.regress_out else asked
 
 
 def prepared(
@@ -109,6 +119,8 @@ def prepared(
             "time axis units such as 'days since 1900-01-01' or, to fit the values as they are, "
             f"add {group}.anomalies=false."
         )
+    if names := _to_regress_out(data):
+        fitted.regress_out = [_series_named(name, data) for name in names]
     with named_as_typed(PREPARATION_OPTIONS, group):
         return fitted.fit_transform(raw, dim=sample_dim(raw)), fitted
 
@@ -132,6 +144,19 @@ def named_as_typed(options: Iterable[str], group: str) -> Iterator[None]:
         if named := [f"{group}.{name}=" for name in options if f" {name}=" in words]:
             raise InputError(f"{error} In a command, write {' or '.join(named)}") from error
         raise
+
+
+def _to_regress_out(data: DataConfig) -> list[str]:
+    return [str(name) for name in np.ravel(data.regress_out or [])]
+
+
+def _series_named(name: str, data: DataConfig) -> xr.DataArray:
+    """A named box of the whole file, which the fitted region need not hold, or an index's file."""
+    if name in _BOXES:
+        return box_index(open_raw(replace(data, **_AROUND_THE_BOXES)), name)
+    if not Path(name).is_file():
+        raise InputError(f"regress_out names {name}, which is no file, nor one of {_BOXES}.")
+    return read_index(name)
 
 
 def _absolute(path: str | None) -> str | None:

@@ -70,6 +70,7 @@ def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
     """Each key that format 3 added gets the value that does what 0.2.0 did."""
     data = options["data"] | dict.fromkeys(("period", "low_pass", "high_pass", "filter_length"))
     data["index"]["period"] = data["by_member"] = None
+    data |= {"regress_out": None, "regress_out_lags": 0, "regress_out_degree": 1}
     data["event_index"] = "oni"
     for model in (options["model"], *options["variants"].values()):
         if (reducer := model.get("embedding") or model).get("name") == "isomap":

@@ -8,10 +8,12 @@ import xarray as xr
 
 from nlpca.conventions.provenance import attrs_of, phases_of, source_of
 from nlpca.errors import InputError
-from nlpca.grids.axes import as_field, map_dims, named
+from nlpca.grids.axes import as_field, named
 from nlpca.grids.maps import as_maps
 from nlpca.options import check_number, check_share
-from nlpca.statistics.regression import with_members_of
+from nlpca.preprocess.regressors import with_members_of
+from nlpca.statistics.jackknifed import blocks_for, estimate, tested
+from nlpca.statistics.regression import cells_of
 from nlpca.statistics.significance import regress_columns, significant
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import column_means
@@ -53,18 +55,21 @@ def composites(
     threshold : float, default 1.0
         The number of standard deviations that x must exceed, in either direction.
     false_discovery_rate : float or None, default 0.05
-        Each composite is tested for differing from the mean of all seasons, as in `regress`, with
-        this expected share of chance cells among the significant ones. None skips the test.
+        Each composite is tested for differing from the mean of all seasons, as in `regress`, and
+        each part for differing from zero, as in `response`. This is the expected share of chance
+        cells among the significant ones. None skips the tests.
 
     Returns
     -------
     xarray.Dataset
-        The maps `warm` (high index), `cold` (low index), `antisymmetric` (a1) and `symmetric`
-        (a2), and the numbers of seasons `n_warm` and `n_cold`. If every season is in a composite,
+        The maps `warm` (high index), `cold` (low index), `antisymmetric` (a1, the linear part) and
+        `symmetric` (a2, the nonlinear part), and the numbers of seasons `n_warm` and `n_cold`.
+        If every season is in a composite,
         as with `threshold=0`, the two cannot determine the parts, which are then NaN.
         `warm_years` and `cold_years` hold the year of each season's date, which is that of its
         middle month. Their labels `warm_season` and `cold_season` name them, as "1997-98".
-        The test gives `warm_p_value`, `warm_significant`, `cold_p_value` and `cold_significant`.
+        The tests give each map's `NAME_p_value` and `NAME_significant`. With ten seasons or more,
+        `symmetric_field_p_value` and `antisymmetric_field_p_value` test each part's whole map.
 
     Examples
     --------
@@ -98,11 +103,16 @@ def composites(
             f"{counts['n_cold']} a low one, but each composite needs one. Use a longer record or a "
             "lower threshold."
         )
-    anom = anom.transpose(*samples, ...)
+    cells = cells_of(anom, samples)
+    anom = anom.transpose(*samples, ..., *cells)
     means = TiledMatrix.of(anom.data, len(samples))
     warm, cold = (column_means(means[each.ravel()]) for each in chosen.values())
-    mean = column_means(means[~np.isnan(x).ravel()])
-    antisymmetric, symmetric = _parts(x, chosen) @ [warm - mean, cold - mean]
+    membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
+    blocks = blocks_for(x, axis.steps) if false_discovery_rate else np.zeros(len(x), int)
+    parts = estimate(means, np.array([x, x**2]), membership, blocks)
+    _, antisymmetric, symmetric = parts.coefficients[0]
+    if np.isnan(symmetric).all():
+        _log.warning("These composites do not determine their parts. Use a higher threshold.")
     maps = {"warm": warm, "cold": cold, "antisymmetric": antisymmetric, "symmetric": symmetric}
     source, grid = source_of(index) | source_of(anom), as_maps(warm, anom, len(samples))
     attrs: dict[str, Any] = {"season": label, **source, **phases_of(index)}
@@ -116,8 +126,9 @@ def composites(
         years = axis.time.dt.year.values[np.nonzero(seasons)[0]]
         variables[f"{name}_years"] = xr.DataArray(years, names)
     if false_discovery_rate is not None:
-        cells = map_dims(grid) or grid.dims
-        membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
+        for term, name in enumerate(("antisymmetric", "symmetric"), 1):
+            test = tested(parts, term, grid, cells, false_discovery_rate)
+            variables |= {f"{name}_{key}": values for key, values in test.items()}
         p_values = regress_columns(means, membership, axis).p_value
         for name, values in zip(chosen, p_values, strict=True):
             p_value = xr.Variable(grid.dims, values.reshape(grid.shape))
@@ -125,15 +136,6 @@ def composites(
             variables[f"{name}_significant"] = significant(p_value, false_discovery_rate, cells)
         attrs["false_discovery_rate"] = false_discovery_rate
     return xr.Dataset(variables, grid.coords, attrs)
-
-
-def _parts(x: np.ndarray, chosen: dict[str, np.ndarray]) -> np.ndarray:
-    """The weights of the two composites in the antisymmetric part, and in the symmetric one."""
-    moments = [[x[seasons].mean(), (x[seasons] ** 2).mean() - 1] for seasons in chosen.values()]
-    if np.linalg.matrix_rank(moments, tol=1e-9) == 2:
-        return np.linalg.inv(moments)
-    _log.warning("These composites do not determine their parts. Use a higher threshold.")
-    return np.full((2, 2), np.nan)
 
 
 def _season_names(axis: TimeAxis, chosen: np.ndarray, members: np.ndarray | None) -> np.ndarray:

@@ -45,14 +45,19 @@ def regress_columns(matrix: TiledMatrix, series: np.ndarray, axis: TimeAxis) -> 
     design, n_shifts = _design(shifted[:, :, known[times]]).astype(matrix.dtype).T, shifted.shape[1]
     matrix = matrix.select(rows=np.flatnonzero(known))
     results = np.full((3, len(series), matrix.shape[1]), np.nan)
+    for batch in column_batches(matrix, design.shape[1]):
+        sums = design_sums(matrix.select(columns=batch), design)
+        results[..., batch] = _regression(sums, len(series), n_shifts)
+    return Regression(*results)
+
+
+def column_batches(matrix: TiledMatrix, n_sums: int) -> list[np.ndarray]:
+    """Runs of columns for which memory holds so many sums each."""
     # A field on disk is read again for each batch of cells, so its batches are as large as fit.
     on_disk = len(matrix.row_parts) * len(matrix.column_parts) > 1
     most = available_memory() // _BYTES_PER_SUM if on_disk else _MOST_SUMS
     cells = np.arange(matrix.shape[1])
-    for batch in np.array_split(cells, design.shape[1] * len(cells) // most + 1):
-        sums = design_sums(matrix.select(columns=batch), design)
-        results[..., batch] = _regression(sums, len(series), n_shifts)
-    return Regression(*results)
+    return np.array_split(cells, min(n_sums * len(cells) // most + 1, len(cells)))
 
 
 def significant(p_values: xr.Variable, rate: float, cells: Sequence[Hashable]) -> xr.Variable:

@@ -88,6 +88,30 @@ def group_means(
     return np.divide(total, count, out=total, where=count > 0)
 
 
+def group_sums(
+    matrix: TiledMatrix, groups: np.ndarray, n_groups: int, terms: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """(group, term + factor, column) sums over the rows at which each column has a value.
+
+    They are those of the (row, term) `terms`, and then those of the values times each of `factors`.
+    """
+    n_terms, shape = terms.shape[1], (n_groups, terms.shape[1] + factors.shape[1], matrix.shape[1])
+
+    def add_up(tiles: Tiles) -> list[np.ndarray]:
+        sums = np.zeros(shape)
+        for rows, columns, block in panels(tiles):
+            present = ~np.isnan(block)
+            values = np.where(present, block, np.float64(0))
+            _require_finite(values)
+            for group in np.unique(groups[rows]):
+                own = compact(np.flatnonzero(groups[rows] == group))
+                sums[group][:n_terms, columns] += terms[rows][own].T @ present[own].astype(float)
+                sums[group][n_terms:, columns] += factors[rows][own].T @ values[own]
+        return [sums]
+
+    return matrix.summed(add_up)[0]
+
+
 def column_means(matrix: TiledMatrix) -> np.ndarray:
     """Each column's mean; NaN for one without values."""
     return group_means(matrix, np.zeros(len(matrix), int), 1)[0]

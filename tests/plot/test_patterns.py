@@ -107,7 +107,7 @@ def test_composites_correlations_and_compared_patterns(anom, index, eof):
     figure = plot.composite_maps(found)
     for ax, name in zip(figure.axes, ("warm", "cold", "antisymmetric", "symmetric"), strict=False):
         np.testing.assert_array_equal(shown(ax), found[name])
-        assert name in ax.get_title("left").lower()
+    assert [title.split()[1] for title in titles(figure)] == ["Warm", "Cold", "Linear", "Nonlinear"]
     a, b = np.tanh(found["warm"]), np.tanh(found["cold"])
     figure = plot.correlation_maps({"PCA": a, "modal": b})
     assert figure.axes[0].collections[0].get_clim() == (-1, 1)

@@ -363,6 +363,23 @@ def a_field_and_a_series(a, b):
     yield turned, sign
 
 
+@paired("response", "regress_out")
+def a_field_and_the_powers_of_a_series(a, b):
+    if MONTHLY not in (a, b):  # the rest are paired by the same code as in `regress`
+        return
+    a, b = (kind.of_years(12) for kind in (a, b))
+    field, series = one_record(a.field), b.series
+    quadratic = rest = why_unpaired(a, b)
+    if not quadratic:
+        y, x = both_on_longer(a, field, b, series)
+        quadratic = np.polyfit((x - x.mean()) / x.std(), y, 2)[0]
+        known = np.isfinite(x := put_on(a, b, series))
+        slope, constant = np.polyfit(x[known], field.values[known], 1)
+        rest = field.values[known] - np.outer(x[known], slope) - constant
+    yield lambda: nlpca.response(field, series)["quadratic"], quadratic
+    yield lambda: nlpca.regress_out(field, series), rest
+
+
 @cache
 def eof_of(kind):
     return EOF(n_modes=1).fit(kind.field)

@@ -1,0 +1,152 @@
+"""Each cell's regression on a few terms, tested by leaving out blocks of time.
+
+Shifted copies of a series cannot test its square, since they part the series from noise whose size
+follows it. The jackknife takes its error from the record as it is, so it assumes nothing of that.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from nlpca.grids.cells import flat_areas
+from nlpca.notices import warn_of_gap
+from nlpca.statistics.significance import column_batches, significant
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import group_means, group_sums
+from nlpca.times.blocks import equal_blocks, jackknife
+
+LEAST_TIMES = 10
+_LEAST_BLOCKS, _MOST_BLOCKS = 3, 20
+_MEMORIES_IN_A_BLOCK = 3
+_RIDGE = 1e-12  # a term that one block holds alone is 0 without that block
+_SINGULAR = 1e-9
+_ROUNDING = 1e-8  # of a cell's coefficients; without it an exact line would have a significant bend
+
+
+class Estimates(NamedTuple):
+    """Coefficients from the whole record, and then from the record without each block."""
+
+    coefficients: np.ndarray  # (1 + block, term, cell), with the constant first
+    counts: np.ndarray  # (block, cell), of the values that each block holds
+
+
+def blocks_for(series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Each time's block, for a (time, member) series with gaps.
+
+    There are up to 20, each of at least three e-folding times of the series. Members share their
+    blocks, so that a forcing which they share is not counted once for each.
+    """
+    times = ~np.isnan(series).all(axis=1)
+    centred = _less_member_means(series[times])
+    power = np.square(abs(np.fft.rfft(centred, 2 * len(centred), axis=0))).sum(axis=1)
+    covariances = np.fft.irfft(power)
+    memory = max(int(np.argmax(covariances < covariances[0] / np.e)), 1)
+    wanted = np.clip(len(centred) // (_MEMORIES_IN_A_BLOCK * memory), 1, _MOST_BLOCKS)
+    if wanted < _LEAST_BLOCKS:
+        warn_of_gap("The series changes too seldom to test its parts. Remove any trend or jump.")
+    blocks = np.zeros(len(series), int)
+    blocks[times] = equal_blocks(steps[times], int(wanted))
+    return blocks
+
+
+def estimate(
+    matrix: TiledMatrix, terms: np.ndarray, instruments: np.ndarray, blocks: np.ndarray
+) -> Estimates:
+    """For each column y, the b that solves Z'X b = Z'y, over the rows at which it has values.
+
+    X holds a constant and the (term, time, member) `terms`, and Z a constant and as many
+    `instruments`. With Z = X this is least squares. The matrix has a row for each time and member,
+    and each member has a constant of its own. Rows at which a term is NaN are left out.
+    """
+    known = ~np.isnan(terms).any(axis=0)
+    times, members = np.nonzero(known)
+    matrix = matrix.select(rows=np.flatnonzero(known))
+    if (n_members := known.shape[1]) > 1:
+        means = group_means(matrix, members, n_members)
+        matrix = matrix.map(lambda rows, columns, block: block - means[:, columns][members[rows]])
+    x, z = (_design(each, known) for each in (terms, instruments))
+    size, n_blocks = x.shape[1], blocks.max() + 1
+    pairs = (z[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+    coefficients = np.full((1 + n_blocks, size, matrix.shape[1]), np.nan)
+    counts = np.zeros((n_blocks, matrix.shape[1]))
+    for batch in column_batches(matrix, n_blocks * size * (size + 1)):
+        sums = group_sums(matrix.select(columns=batch), blocks[times], n_blocks, pairs, z)
+        counts[:, batch] = sums[:, 0]
+        whole = sums.sum(axis=0, keepdims=True)
+        by_subset = np.concatenate([whole, whole - sums]) / np.maximum(whole[0, 0], 1)
+        normal, products = np.split(by_subset.transpose(2, 0, 1), [size**2], axis=2)
+        normal = normal.reshape(len(batch), -1, size, size)
+        solvable = abs(np.linalg.det(normal[:, 0])) > _SINGULAR
+        normal[:, 1:] += _RIDGE * np.eye(size)
+        found = np.linalg.solve(normal[solvable], products[solvable][..., None])
+        coefficients[..., batch[solvable]] = found[..., 0].transpose(1, 2, 0)
+    return Estimates(coefficients, counts)
+
+
+def tested(
+    estimates: Estimates, term: int, grid: xr.DataArray, cells: tuple[Hashable, ...], rate: float
+) -> dict[str, xr.Variable]:
+    """`p_value`, `significant` and `field_p_value` of a term, on a `grid` ending in `cells`."""
+    areas, (coefficients, counts) = flat_areas(grid, cells), estimates
+    is_testable = (counts.sum(axis=0) >= LEAST_TIMES) & ((counts > 0).sum(axis=0) >= _LEAST_BLOCKS)
+    rounding = _ROUNDING * np.linalg.norm(coefficients[0], axis=0)
+    p_value, field_p_value = np.full(grid.size, np.nan), np.full(grid.size // len(areas), np.nan)
+    for number, own in enumerate(np.arange(grid.size).reshape(-1, len(areas))):
+        used = is_testable[own] & (rounding[own] > 0)
+        if len(own := own[used]):
+            found = _p_values(
+                coefficients[:, term, own], counts[:, own], rounding[own], areas[used]
+            )
+            p_value[own], field_p_value[number] = found
+    by_cell, others = xr.Variable(grid.dims, p_value.reshape(grid.shape)), grid.ndim - len(cells)
+    return {
+        "p_value": by_cell,
+        "significant": significant(by_cell, rate, cells),
+        "field_p_value": xr.Variable(
+            grid.dims[:others], field_p_value.reshape(grid.shape[:others])
+        ),
+    }
+
+
+def _design(terms: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(known row, 1 + term): the constant, and the terms less each member's mean."""
+    centred = _less_member_means(np.where(known, terms, np.nan))
+    return np.vstack([np.ones(known.sum()), centred[:, known]]).T
+
+
+def _less_member_means(values: np.ndarray) -> np.ndarray:
+    """(..., time, member) departures from the means in time, with 0 at the gaps."""
+    masked = np.ma.masked_invalid(values)
+    return (masked - masked.mean(axis=-2, keepdims=True)).filled(0)
+
+
+def _p_values(
+    estimates: np.ndarray, counts: np.ndarray, rounding: np.ndarray, areas: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each cell's p-value and the whole map's, from (1 + block, cell) estimates.
+
+    With c the weighted map and V its jackknife covariance, |c|^2 / tr V follows an F distribution
+    nearly, whose first degrees of freedom are the map's dimensions, d = (tr V)^2 / tr V^2.
+    """
+    from scipy.special import fdtrc, stdtr
+
+    whole, parts = estimates[0], estimates[1:]
+    error, own_freedom = jackknife(parts, counts > 0)
+    error = np.hypot(error, rounding)
+    departures = np.where(counts > 0, parts - parts.mean(axis=0, where=counts > 0), 0)
+    # The few blocks with a strong index make most of the error. One cell may hide that by chance.
+    shares = np.square(departures / error).sum(axis=1) + _RIDGE
+    freedom = np.clip(shares.sum() ** 2 / np.square(shares).sum(), 2, most := len(parts) - 1)
+    coverage = counts.sum(axis=0) / counts.sum(axis=0).max()
+    by_cell = 2 * stdtr(np.minimum(own_freedom, freedom * coverage), -abs(whole) / error)
+
+    # A cell with few values would otherwise rule the map by its noise.
+    weights = areas * coverage
+    gram = (departures * weights) @ departures.T
+    seen = np.trace(gram) ** 2 / np.square(gram).sum() if gram.any() else 1
+    # A few blocks show fewer dimensions than there are: this is the Huynh-Feldt correction.
+    d = np.clip(((most + 1) * seen - 2) / max(most - seen, _RIDGE), 1, len(whole))
+    ratio = weights @ np.square(whole) / (weights @ np.square(error))
+    return by_cell, float(fdtrc(d, (d - 1) * most + freedom, ratio))

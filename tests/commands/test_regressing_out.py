@@ -1,0 +1,23 @@
+import pytest
+
+import nlpca
+from nlpca.commands.evaluate import report_page
+from nlpca.runs.run import Run
+
+
+@pytest.mark.parametrize("source", ["box", "file"])
+def test_a_region_loses_an_index_from_outside_it(fit, sst, source, results_of, tmp_path):
+    index = nlpca.nino_index(sst)
+    index.to_netcdf(tmp_path / "index.nc")
+    name = "3.4" if source == "box" else tmp_path / "index.nc"
+    fit(sst, "data.lon=[120,180]", f"data.regress_out={name}", "data.regress_out_lags=[0,3]")
+    run = Run.read(tmp_path / "run")
+    for lag in (0, 3):
+        assert abs(nlpca.regress(run.model.scores(), index, lag).correlation).max() < 1e-3
+    if source == "box":
+        assert "we regressed out 3.4" in report_page(results_of(run)).methods
+
+
+def test_an_unknown_name_is_refused(fit, sst):
+    with pytest.raises(nlpca.InputError, match="no file, nor one of"):
+        fit(sst, "data.regress_out=enso")
