@@ -100,7 +100,7 @@ def preparation(data: DataConfig, group: str = "data") -> Preparation | None:
 
     No file is read, so it lacks the series to regress out.
     """
-    options = {name: getattr(data, name) for name in PREPARATION_OPTIONS}
+    options: Any = {name: getattr(data, name) for name in PREPARATION_OPTIONS}
     asked = Preparation(**options | {"regress_out": None})
     with named_as_typed(PREPARATION_OPTIONS, group):
         asked.check_options()

@@ -22,6 +22,7 @@ _LEAST_BLOCKS, _MOST_BLOCKS = 3, 20
 _MEMORIES_IN_A_BLOCK = 3
 _RIDGE = 1e-12  # a term that one block holds alone is 0 without that block
 _SINGULAR = 1e-9
+_CELLS_AT_ONCE = 500
 _ROUNDING = 1e-8  # of a cell's coefficients; without it an exact line would have a significant bend
 
 
@@ -74,14 +75,9 @@ def estimate(
     for batch in column_batches(matrix, n_blocks * size * (size + 1)):
         sums = group_sums(matrix.select(columns=batch), blocks[times], n_blocks, pairs, z)
         counts[:, batch] = sums[:, 0]
-        whole = sums.sum(axis=0, keepdims=True)
-        by_subset = np.concatenate([whole, whole - sums]) / np.maximum(whole[0, 0], 1)
-        normal, products = np.split(by_subset.transpose(2, 0, 1), [size**2], axis=2)
-        normal = normal.reshape(len(batch), -1, size, size)
-        solvable = abs(np.linalg.det(normal[:, 0])) > _SINGULAR
-        normal[:, 1:] += _RIDGE * np.eye(size)
-        found = np.linalg.solve(normal[solvable], products[solvable][..., None])
-        coefficients[..., batch[solvable]] = found[..., 0].transpose(1, 2, 0)
+        for start in range(0, len(batch), _CELLS_AT_ONCE):
+            some = slice(start, start + _CELLS_AT_ONCE)
+            coefficients[..., batch[some]] = _solved(sums[..., some], size)
     return Estimates(coefficients, counts)
 
 
@@ -108,6 +104,18 @@ def tested(
             grid.dims[:others], field_p_value.reshape(grid.shape[:others])
         ),
     }
+
+
+def _solved(sums: np.ndarray, size: int) -> np.ndarray:
+    """(1 + block, term, cell) coefficients, from each block's sums of Z'X and then of Z'y."""
+    whole = sums.sum(axis=0, keepdims=True)
+    by_subset = np.concatenate([whole, whole - sums]) / np.maximum(whole[0, 0], 1)
+    normal, products = np.split(by_subset.transpose(2, 0, 1), [size**2], axis=2)
+    normal = normal.reshape(len(normal), -1, size, size)
+    normal[:, 1:] += _RIDGE * np.eye(size)
+    solvable, found = abs(np.linalg.det(normal[:, 0])) > _SINGULAR, np.full(products.shape, np.nan)
+    found[solvable] = np.linalg.solve(normal[solvable], products[solvable][..., None])[..., 0]
+    return found.transpose(1, 2, 0)
 
 
 def _design(terms: np.ndarray, known: np.ndarray) -> np.ndarray:
