@@ -1,5 +1,6 @@
 """Sums down the columns of a matrix with gaps, a tile at a time."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -95,10 +96,11 @@ def group_sums(
 
     They are those of the (row, term) `terms`, and then those of the values times each of `factors`.
     """
-    n_terms, shape = terms.shape[1], (n_groups, terms.shape[1] + factors.shape[1], matrix.shape[1])
+    n_terms, shape = terms.shape[1], (terms.shape[1] + factors.shape[1], matrix.shape[1])
 
-    def add_up(tiles: Tiles) -> list[np.ndarray]:
-        sums = np.zeros(shape)
+    def add_up(tiles: Tiles) -> dict[int, np.ndarray]:
+        # A thread's tiles may hold only a few of the groups.
+        sums: dict[int, np.ndarray] = defaultdict(partial(np.zeros, shape))
         for rows, columns, block in panels(tiles):
             present = ~np.isnan(block)
             values = np.where(present, block, np.float64(0))
@@ -107,9 +109,15 @@ def group_sums(
                 own = compact(np.flatnonzero(groups[rows] == group))
                 sums[group][:n_terms, columns] += terms[rows][own].T @ present[own].astype(float)
                 sums[group][n_terms:, columns] += factors[rows][own].T @ values[own]
-        return [sums]
+        return sums
 
-    return matrix.summed(add_up)[0]
+    def join(first: dict[int, np.ndarray], second: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+        for group, sums in second.items():
+            first[group] += sums
+        return first
+
+    by_group = matrix.summed(add_up, join)
+    return np.stack([by_group[group] for group in range(n_groups)])
 
 
 def column_means(matrix: TiledMatrix) -> np.ndarray:
