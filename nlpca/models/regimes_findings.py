@@ -85,7 +85,7 @@ def findings(
 def _transitions(points: Tensor, partition: Partition, timing: Timing, n_noise: int) -> xr.Dataset:
     count, labels = partition.clusters.max() + 1, [partition.labels(points.cpu().numpy())]
     for records in noise.surrogates_of(points, timing, n_noise):
-        labels.extend(partition.labels(records.cpu().numpy()).astype(np.int8))
+        labels.extend(partition.labels(records.cpu().numpy()).astype(np.int16))
     counts = np.stack([transition_counts(each, count, timing) for each in labels])
     totals, stays = counts.sum(2), counts.diagonal(axis1=1, axis2=2)
     with np.errstate(divide="ignore", invalid="ignore"):  # a cluster that is never left or entered

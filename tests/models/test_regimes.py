@@ -70,6 +70,12 @@ def test_peaks_that_are_no_regimes_are_set_aside():
         assert set_aside == reason and "regimes" not in words
 
 
+def test_a_wave_within_the_states_does_not_hide_them():
+    data, angle = regime_records.states(0, np.array([[0.0], [9]]), (0.5, 0.5)), np.arange(600) / 3
+    data = data[:600, :3] + 5 * np.c_[0 * angle, np.cos(angle), np.sin(angle)]
+    assert verdict(data) == ("2 separate regimes", "")
+
+
 def test_the_halves_differ_if_the_states_change(record):
     changed = record.copy()
     changed[1350:] = record.values[1350:, ::-1]

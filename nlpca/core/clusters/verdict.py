@@ -82,8 +82,10 @@ def separate_peaks(points: Tensor, timing: Timing) -> Peaks:
     components = Partition(mixture.discriminants, np.arange(n_components)).labels(values)
     # A cycle that lingers here and there has peaks too. Unlike states that merely follow in a
     # fixed order, it needs further components for the way between them.
-    one_way = one_way_share(transition_counts(components, n_components, timing))
-    if one_way >= _CYCLE and n_components > len(set(peaks)):
+    changes = transition_counts(components, n_components, timing)
+    if len(set(peaks)) > 1:  # a wave within each state does not join them
+        changes *= peaks != peaks[:, None]
+    if one_way_share(changes) >= _CYCLE and n_components > len(set(peaks)):
         return Peaks(reason="cycle")
     kept, reason = np.unique(peaks), ""
     for name, places in (("episode", times), ("season", times % (timing.steps_per_year or 1))):
