@@ -19,6 +19,7 @@ SUITES = (
     "comparison",
     "fitted",
     "fields_and_lags",
+    "coupled",
     "commands",
 )
 

@@ -22,6 +22,7 @@ from .grids.axes import as_field as as_field
 from .grids.regions import area_mean as area_mean
 from .grids.regions import select_region as select_region
 from .grids.regridding import regrid as regrid
+from .models.coupled import CoupledModes as CoupledModes
 from .models.eof import EOF as EOF
 from .models.event_types import event_types as event_types
 from .models.forecaster import Forecaster as Forecaster

@@ -21,6 +21,7 @@ subtrees:
       - {file: docs/regimes, title: Regimes}
       - {file: docs/fields-and-lags, title: "Several fields, lags and cycles"}
       - {file: docs/regression, title: Regression and composites}
+      - {file: docs/coupled, title: Coupled modes}
       - {file: docs/comparing, title: Comparing records}
       - {file: docs/classification, title: Classification}
       - {file: docs/forecasting, title: Forecasting}

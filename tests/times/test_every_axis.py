@@ -408,6 +408,20 @@ def two_fields(a, b):
     yield lambda: sorted(nlpca.phase_composites(second, angle, n_phases=2)[:, 0].values), in_phase
 
 
+@paired("CoupledModes")
+def coupled_fields(a, b):
+    if MONTHLY not in (a, b):  # the rest are matched by the same code as in `EOF`
+        return
+    a, b = (kind.of_years(12) for kind in (a, b))
+    fields, share = {"a": one_record(a.field), "b": one_record(b.field)}, why_unpaired(a, b)
+    if not share:
+        x, y = both_on_longer(a, fields["a"], b, fields["b"])
+        squares = np.linalg.svd((x - x.mean(0)).T @ y)[1] ** 2
+        share = squares / squares.sum()
+    model = nlpca.CoupledModes(n_surrogates=0, n_folds=0)
+    yield lambda: model.fit(fields).summary()["covariance_share"], share
+
+
 @cache
 def prepared_model(kind):
     return EOF(n_modes=1, prepare=Preparation()).fit(kind.field)

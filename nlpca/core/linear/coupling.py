@@ -1,0 +1,159 @@
+"""Pairs of patterns along which two sets of rows vary together: MCA and CCA.
+
+Both are the singular value decomposition of the cross-covariance of two fields' PCs, which CCA
+whitens first. So each field is read for its PCs and once more for its maps, and all else is small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nlpca.core.autoencoder.surrogates import Surrogates
+from nlpca.core.devices import choose_device, free_memory, rows_at_once
+from nlpca.core.estimator import Rows, Timing
+from nlpca.core.linear.eof import leading_eofs, movable_work
+from nlpca.core.linear.products import as_tensor, gram, has_whole_rows, times
+from nlpca.core.linear.spectrum import leading_eigenpairs
+from nlpca.core.signs import mode_signs
+from nlpca.errors import InputError
+from nlpca.memory import require_memory
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import standard_deviations
+from nlpca.times.blocks import Folds
+
+MAPS = (
+    "weights",  # that give the scores
+    "homogeneous covariance",
+    "slopes",  # of the regression on all the other field's scores
+    "homogeneous correlation",
+    "heterogeneous correlation",
+)
+_ROUNDING = 1e-12  # of the largest variance
+_VALUES_AT_ONCE = 2**25
+
+
+class Coupling(NamedTuple):
+    """What `fit` finds. `maps` is (kind, mode, feature), with the two fields side by side."""
+
+    pcs: list[Tensor]  # centred, (sample, pc) for each field
+    maps: Tensor
+    measures: dict[str, Tensor]
+
+
+def fit(rows: list[Rows], n_modes: int, n_pcs: int | None, device: str) -> Coupling:
+    """MCA of two sets of (sample, feature) rows that pair up, or CCA of `n_pcs` PCs of each.
+
+    A mode's share of the squared covariance is 1 - |C - s a b'|^2 / |C|^2, where s a b' is its part
+    of the cross-covariance C. For MCA that is s^2 / sum s^2. CCA's shares do not add up.
+    """
+    place = choose_device(device, work=movable_work(rows[0], n_pcs or len(rows[0])))
+    pcs = [leading_eofs(x, n_pcs, place).scores if n_pcs else _all_pcs(x, place) for x in rows]
+    x, y = (each - each.mean(0) for each in pcs)
+    if n_pcs and x.shape[1] + y.shape[1] >= len(x):
+        raise InputError(f"CCA finds a correlation of 1 in any {len(x)} samples. Lower n_pcs.")
+    a, b, s = coupled_pairs(x, y, n_modes, whiten=bool(n_pcs))
+    weights = [w / (each @ w).std(0, correction=0) for each, w in ((x, a), (y, b))]
+    scores, cross = [x @ weights[0], y @ weights[1]], x.T @ y / len(x)
+    if n_pcs:
+        a, b = x.T @ scores[0] / len(x), y.T @ scores[1] / len(x)
+    removed = 2 * s * (a * (cross @ b)).sum(0) - s**2 * a.square().sum(0) * b.square().sum(0)
+    shares = (removed / cross.square().sum()).clamp(min=0)
+    maps = list(map(_maps, rows, pcs, weights, scores, scores[::-1]))
+    signs = mode_signs(maps[0][1])[:, None]
+    measures = {"correlation": (scores[0] * scores[1]).mean(0), "covariance_share": shares}
+    return Coupling([x, y], torch.cat(maps, dim=2) * signs, measures)
+
+
+def _maps(rows: Rows, pcs: Tensor, weights: Tensor, own: Tensor, other: Tensor) -> Tensor:
+    """One field's `MAPS`, from the weights of its PCs, its own scores and the other field's."""
+    rows = TiledMatrix.of(rows, 1) if isinstance(rows, np.ndarray) else rows
+    # The EOFs are the rows' regressions on their PCs, so the same pass gives the cells' weights.
+    of_weights = pcs @ (weights / pcs.square().mean(0)[:, None])
+    of_slopes = len(pcs) * torch.linalg.pinv(other).T
+    series = torch.cat([of_weights, own, of_slopes, own, other], dim=1) / len(pcs)
+    maps = times(rows.T, series).T.reshape(len(MAPS), own.shape[1], -1)
+    maps[3:] /= maps.new_tensor(standard_deviations(rows))
+    return maps
+
+
+def _all_pcs(rows: Rows, device: torch.device) -> Tensor:
+    """Every (sample, pc) PC of centred rows, largest first, from the shorter side's Gram matrix."""
+    rows = as_tensor(rows).to(device) if isinstance(rows, np.ndarray) else rows
+    wide = rows if rows.shape[0] <= rows.shape[1] else rows.T
+    what = f"MCA of {rows.shape[0]:,} samples and {rows.shape[1]:,} cells"
+    cure = "Average in time, coarsen the grid, or use method='cca'."
+    require_memory(64.0 * len(rows) * len(wide), what, cure, available=free_memory(device))
+    if has_whole_rows(wide.T):
+        products = gram(wide, torch.float64)
+    else:  # each batch of rows takes a pass over the file
+        step = _VALUES_AT_ONCE // wide.shape[1] + 1
+        batches = (np.asarray(wide[at : at + step], float) for at in range(0, len(wide), step))
+        products = torch.cat([times(wide, torch.from_numpy(x).T) for x in batches], dim=1)
+    squares, vectors = torch.linalg.eigh(products.to(device))
+    kept = squares > _ROUNDING * squares[-1]
+    squares, vectors = squares[kept].flip(0), vectors[:, kept].flip(1)
+    return vectors * squares.sqrt() if wide is rows else times(rows, vectors)
+
+
+def coupled_pairs(x: Tensor, y: Tensor, n_modes: int, *, whiten: bool) -> list[Tensor]:
+    """The (pc, mode) weights of two centred series, and their scores' covariances.
+
+    They are MCA's, or with `whiten` CCA's.
+    """
+    if whiten:
+        of_x, of_y = _whitener(x), _whitener(y)
+        left, right, correlations = coupled_pairs(x @ of_x, y @ of_y, n_modes, whiten=False)
+        return [of_x @ left, of_y @ right, correlations]
+    cross = x.T @ y / len(x)
+    squares, left = leading_eigenpairs(cross @ cross.T, n_modes)
+    kept = squares > _ROUNDING * squares[0]
+    left, covariances = left[:, kept], squares[kept].sqrt()
+    return [left, cross.T @ left / covariances, covariances]
+
+
+def held_out_correlations(
+    x: Tensor, y: Tensor, n_modes: int, folds: Folds, *, whiten: bool
+) -> Tensor:
+    """Each mode's correlation over all test blocks, each scored by a fit without that block."""
+    held_out = x.new_zeros(2, len(x), n_modes)
+    for test, train in torch.tensor(np.stack([folds.test, folds.train], 1), device=x.device):
+        centred = x - x[train].mean(0), y - y[train].mean(0)
+        pairs = coupled_pairs(centred[0][train], centred[1][train], n_modes, whiten=whiten)
+        for side, (pcs, weights) in enumerate(zip(centred, pairs[:2], strict=True)):
+            scores = pcs @ weights
+            held_out[side, test, : scores.shape[1]] = scores[test] / scores[train].std(0)
+    # A fold may flip a mode, but it flips both its scores, so their product keeps its sign.
+    return torch.cosine_similarity(held_out[0], held_out[1], dim=0)
+
+
+def p_values(
+    x: Tensor, y: Tensor, n_modes: int, timing: Timing, n_surrogates: int, seed: int
+) -> Tensor:
+    """For each mode of MCA, the chance that unrelated series leave as large a covariance.
+
+    Mode k's covariance is the largest that the earlier modes leave. So it is set beside the largest
+    between what they leave of x and surrogates of what they leave of y. The surrogates keep y's
+    trend, since two trends, or two jumps, line up whether or not they are related.
+    For CCA, pass whitened series.
+    """
+    left, observed, right = torch.linalg.svd(x.T @ y)
+    x, y, time = x @ left, y @ right.T, x.new_tensor(timing.steps - timing.steps.mean())
+    trend = torch.outer(time, time @ y / (time @ time))
+    surrogates = Surrogates(y - trend, timing)
+    rng, step = np.random.default_rng(seed), rows_at_once(surrogates.size, x.device, on_cpu=2**19)
+    as_large = x.new_ones(n_modes)
+    for start in range(0, n_surrogates, step):
+        cross = x.T @ (trend + surrogates.draw(min(step, n_surrogates - start), rng))
+        for k in range(n_modes):
+            largest = torch.linalg.matrix_norm(cross[:, k:, k:], ord=2)
+            as_large[k] += (largest >= (1 - 1e-9) * observed[k]).sum()
+    return as_large / (1 + n_surrogates)
+
+
+def _whitener(series: Tensor) -> Tensor:
+    """The matrix that turns centred series into uncorrelated ones of unit variance."""
+    variances, axes = torch.linalg.eigh(series.T @ series / len(series))
+    kept = variances > _ROUNDING * variances[-1]
+    return axes[:, kept] / variances[kept].sqrt()
