@@ -18,7 +18,8 @@ from nlpca.times.axis import TimeAxis
 
 _SHIFTS = 64  # the most degrees of freedom that the test can have; its cost grows with them
 _YEARS_TO_SHIFT = 20  # fewer whole years give too few copies to judge by
-_YEARS_TO_SCALE = 5  # fewer do not show how the variance follows the season
+_YEARS_TO_SCALE = 5  # fewer do not show the variance of each time step of the year
+_PARTS_OF_A_YEAR = 6  # so they give that of two months at a time
 _MOST_SUMS = 2**20  # one for each cell and term, that are held at once for a field in memory
 _BYTES_PER_SUM = 128  # with each thread's copy and the temporaries, and room to spare
 _LEAST_VALUES = 3
@@ -118,9 +119,11 @@ def _shifted(series: np.ndarray, steps: np.ndarray, steps_per_year: int) -> np.n
     """
     years, seasons = np.divmod(steps - steps.min(), steps_per_year)
     n_years, spread = len(np.unique(years)), np.ones((len(series), len(steps), 1))
-    if _YEARS_TO_SCALE <= n_years < _YEARS_TO_SHIFT:
-        squares = np.array([np.bincount(seasons, each) for each in np.square(series).sum(axis=2)])
-        spread = np.sqrt(squares[:, seasons] / np.bincount(seasons)[seasons])[..., None]
+    if n_years < _YEARS_TO_SHIFT and len(steps) >= 2 * len(np.unique(seasons)):
+        is_short = n_years < _YEARS_TO_SCALE
+        parts = seasons * _PARTS_OF_A_YEAR // steps_per_year if is_short else seasons
+        squares = np.array([np.bincount(parts, each) for each in np.square(series).sum(axis=2)])
+        spread = np.sqrt(squares[:, parts] / np.bincount(parts)[parts])[..., None]
     if n_years < _YEARS_TO_SHIFT:
         years, seasons = steps, 0 * steps
     turns = np.unique(years, return_inverse=True)[1]

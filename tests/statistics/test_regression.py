@@ -100,7 +100,7 @@ def test_red_noise_is_seldom_stippled(case):
     assert (np.mean(found, axis=0) <= 0.1).all()
 
 
-@pytest.mark.parametrize(("years", "gaps"), [(30, 0), (30, 0.1), (12, 0.1)])
+@pytest.mark.parametrize(("years", "gaps"), [(30, 0), (30, 0.1), (12, 0.1), (4, 0)])
 def test_a_variance_that_follows_the_season_gives_fair_p_values(years, gaps):
     rng, found = np.random.default_rng(5), []
     for _ in range(8):
