@@ -105,14 +105,16 @@ class Estimate:
 
         A record without great events has both a small bend and a small error. So Student's
         interval is stretched to one side, by the jackknife's bias and by the Cornish-Fisher term
-        for the skewness of the blocks' effects.
+        for the skewness of the blocks' effects. It is also widened if neighbouring blocks have like
+        effects, as where a mode is strong for decades.
         """
         value, error, degrees_of_freedom = self.along(direction)
         refits = self.refits @ direction
         effects, bias = refits.mean() - refits, (len(refits) - 1) * (refits.mean() - value)
-        acceleration = np.sum(effects**3) / 6 / (effects @ effects + _TINY**2) ** 1.5
-        shift = acceleration * (2 * ndtri((1 + level) / 2) ** 2 + 1) * error - bias
-        low, high = interval(value, error, degrees_of_freedom, level)
+        effects /= np.linalg.norm(effects) + _TINY
+        shift = np.sum(effects**3) / 6 * (2 * ndtri((1 + level) / 2) ** 2 + 1) * error - bias
+        widening = np.sqrt(1 + 2 * max(effects[1:] @ effects[:-1], 0))
+        low, high = interval(value, widening * error, degrees_of_freedom, level)
         return low + min(shift, 0), high + max(shift, 0)
 
     def size_interval(self, level: float) -> tuple[float, float]:
