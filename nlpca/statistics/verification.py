@@ -48,7 +48,8 @@ def verify_forecast(
         - `spread`: the distance of the members from their mean.
         - `distance`: from that mean to the observation; NaN where there is none yet.
         - `member_distance`: from the members to the observation.
-        - `climatology_distance`: from the observed scores' mean to the observation; the baseline.
+        - `climatology_distance`: from the observed scores' annual cycle and trend (with fewer than
+          five years, their mean) to the observation; the baseline.
 
         The distances use the `n_verified` starts that have an observation. `spread_by_start` and
         `distance_by_start` keep several starts apart. With `phases`, `phase_share` (lead, phase)
@@ -57,10 +58,10 @@ def verify_forecast(
         With several starts, there are also the skill measures of `hindcast` for each `lead` and
         `mode`: `correlation`, `rmse`, `crps`, `brier_skill`, `reliability`, `coverage`, `skill`,
         `skill_by_month` and `difference`. Correlations are those of departures from climatology:
-        the observed mean at that lead over the starts in the same calendar month or, with fewer
-        than five years of them, the mean of all observed scores. Persistence keeps the departure
-        of the last observation before the start. Both baselines are normal distributions with the
-        size of their own errors. A trend is not removed, so give scores without one.
+        the annual cycle and linear trend of what was observed at that lead or, with fewer than five
+        years of starts, of all observed scores. Persistence keeps the departure of the last
+        observation before the start. Both baselines are normal distributions with the size of
+        their own errors.
 
     Examples
     --------
@@ -79,13 +80,14 @@ def verify_forecast(
     if (period := TimeAxis.of(forecast).period) in MONTHS_IN:  # for the baselines
         with gaps_unreported():
             history = resampled(history, period)
+    usual = _normal(history, history.mean("time"))
     mean = forecast.mean("member")
     squares = xr.Dataset(
         {
             "spread": _squared(forecast - mean).mean("member"),
             "distance": _squared(mean - observed),
             "member_distance": _squared(forecast - observed).mean("member"),
-            "climatology_distance": _squared(observed - history.mean("time")),
+            "climatology_distance": _squared(observed - observed_at(forecast, usual)),
         }
     )
     verified = squares["distance"].notnull()
@@ -94,9 +96,8 @@ def verify_forecast(
     result = (squares.mean(starts) ** 0.5).assign(n_verified=verified.sum(starts).astype(int))
     if starts:
         result = result.assign({f"{n}_by_start": squares[n] ** 0.5 for n in ("spread", "distance")})
-        result = result.assign(
-            _skill(forecast, observed, history, threshold).drop_vars(["n_verified", "p_value"])
-        )
+        skill = _skill(forecast, observed, history, usual, threshold)
+        result = result.assign(skill.drop_vars(["n_verified", "p_value"]))
     if phases is not None:
         result["phase_share"] = _shares(phases, forecast)
     for variable in result.data_vars.values():
@@ -134,9 +135,18 @@ def observed_at(forecast: xr.DataArray, history: xr.DataArray) -> xr.DataArray:
 
 
 def _skill(
-    forecast: xr.DataArray, observed: xr.DataArray, history: xr.DataArray, threshold: float | None
+    forecast: xr.DataArray,
+    observed: xr.DataArray,
+    history: xr.DataArray,
+    usual: xr.DataArray,
+    threshold: float | None,
 ) -> xr.Dataset:
-    """The skill of each mode's ensemble, beside persistence and climatology."""
+    """The skill of each mode's ensemble, beside persistence and climatology.
+
+    `usual` is the `_normal` of the `history`. That of the starts is preferred, since `remove_drift`
+    gives a forecast the observed mean of their years, which would otherwise pass for skill.
+    """
+    normal = _normal(observed, observed_at(forecast, usual)).reset_coords(drop=True)
     valid = valid_time(forecast).broadcast_like(forecast["time"]).transpose("time", "lead")
     months, starts = month_number(valid), start_keys(forecast)
     forecast, observed = forecast.reset_coords(drop=True), observed.reset_coords(drop=True)
@@ -145,11 +155,13 @@ def _skill(
         history.quantile(share, "time").drop_vars("quantile") for share in (1 / 3, 2 / 3)
     ]
     cold, warm = edges if threshold is None else (-threshold, threshold)
-    latest = known_at(history, starts, stale=True)
-    latest = latest.assign_coords(time=forecast["time"])
-    normal, usual = (_by_start_month(each, history.mean("time")) for each in (observed, latest))
+    latest, usual = (
+        known_at(each, starts, stale=True).assign_coords(time=forecast["time"])
+        for each in (history, usual.reset_coords(drop=True))
+    )
+    persisted = normal + latest - _normal(latest, usual)
     methods = {"forecast": ensemble_forecast(forecast, cold, warm, observed)}
-    for name, mean in (("persistence", normal + latest - usual), ("climatology", normal)):
+    for name, mean in (("persistence", persisted), ("climatology", normal)):
         spread = ((observed - mean) ** 2).mean("time") ** 0.5
         methods[name] = normal_forecast(mean.broadcast_like(observed), spread, cold, warm, observed)
     reach = int((months - starts[:, None] // WRITTEN_MONTH).max())
@@ -157,14 +169,21 @@ def _skill(
     return skill_of(methods, observed, phase, reach=reach, valid=valid, normal=normal)
 
 
-def _by_start_month(values: xr.DataArray, otherwise: xr.DataArray) -> xr.DataArray:
-    """For each start, the mean over those in its calendar month, if they span enough years."""
-    months = month_number(values["time"])
-    month = xr.DataArray(months % 12, dims="time", name="month")
-    n_years = np.bincount(np.unique(months) % 12)[months % 12]
-    means = values.groupby(month).mean().sel(month=month).drop_vars("month")
-    means = means.assign_coords(time=values["time"])
-    return means.where(xr.DataArray(n_years >= _LEAST_YEARS, dims="time"), otherwise)
+def _normal(values: xr.DataArray, otherwise: xr.DataArray) -> xr.DataArray:
+    """Each calendar month's mean plus one trend, by least squares, given enough years."""
+    months = xr.DataArray(month_number(values["time"]), dims="time")
+    month, known = (months % 12).rename("month"), values.notnull()
+
+    def month_sum(terms: xr.DataArray) -> xr.DataArray:
+        return xr.DataArray(terms.groupby(month).sum().sel(month=month).variable)
+
+    opens_month = xr.DataArray(~months.to_index().duplicated(), dims="time")
+    has_years = month_sum(known & opens_month) >= _LEAST_YEARS
+    count = month_sum(known).where(has_years)
+    offset = months - month_sum(known * months) / count
+    slope = (offset * values).sum("time") / (known * offset**2).sum("time").clip(min=1)
+    normal = (month_sum(values) / count + slope * offset).where(has_years, otherwise.variable)
+    return values.copy(data=normal.transpose(*values.dims).values)
 
 
 def _along_leads(values: xr.DataArray) -> xr.DataArray:

@@ -126,7 +126,9 @@ def test_an_ensemble_forecast_is_verified_with_the_same_measures():
     ours, persistence = (found.sel(model=name) for name in ("forecast", "persistence"))
 
     def departures(values, of=truth):
-        return values.groupby("time.month") - of.groupby("time.month").mean()
+        design = np.c_[starts[:, None] % 12 == np.arange(12), starts]
+        normal = design @ np.linalg.lstsq(design, of.values.reshape(len(of), -1))[0]
+        return values - of.copy(data=normal.reshape(of.shape))
 
     mean = departures(members.mean("member"))
     np.testing.assert_allclose(ours.correlation, xr.corr(mean, departures(truth), "time"))

@@ -69,6 +69,21 @@ def test_the_members_error_splits_into_spread_and_the_means_error(seed):
     assert result["distance"].notnull().all()
 
 
+@pytest.mark.parametrize("starts", [np.arange(4, 460, 12), np.arange(400, 448)])
+def test_knowing_the_annual_cycle_and_the_trend_is_no_skill(starts):
+    """Each of 20 modes is a trial."""
+    rng, time = np.random.default_rng(0), xr.date_range("1980", periods=480, freq="MS")
+    normal = np.arange(480)[:, None] / 50 + 3 * np.cos(np.pi * np.arange(480)[:, None] / 6)
+    observed = xr.DataArray(normal + rng.normal(size=(480, 20)), {"time": time, "mode": range(20)})
+    values = normal[starts[:, None] + [0, 2]] + rng.normal(size=(30, len(starts), 2, 20))
+    coords = {"time": time[starts], "lead": ("lead", [0, 2], {"units": "months"})}
+    members = xr.DataArray(values, coords | {"mode": range(20)}, ("member", *coords, "mode"))
+    found = verify_forecast(members, observed)
+    assert abs(found.correlation.sel(model=["forecast", "persistence"]).mean("mode")).max() < 0.12
+    assert found.brier_skill.sel(model="forecast").mean() < 0
+    np.testing.assert_allclose(found.climatology_distance, 20**0.5, rtol=0.08)
+
+
 def test_phase_shares_count_only_members_that_have_one():
     nan = np.nan
     phases = forecast().sel(mode=1, drop=True).copy(data=[[1, 1, 0, nan, nan], [1, -1, 0, -1, nan]])

@@ -142,7 +142,7 @@ def test_persistence_starts_from_the_start_whichever_leads_are_selected(monthly)
     coords = {"time": observed.time.values[starts], "lead": ("lead", range(9), {"units": "months"})}
     truth = observed.values[0]
     runs = xr.DataArray(truth[starts[:, None] + range(9)], coords).expand_dims(mode=[1])
-    expected = np.corrcoef(truth[starts - 1], truth[starts + 6])[0, 1]
+    expected = np.corrcoef(signal.detrend([truth[starts - 1], truth[starts + 6]]))[0, 1]
     for some in (runs, runs.sel(lead=[6, 7]), runs.sel(lead=6)):
         found = nlpca.verify_forecast(some, observed)["correlation"]
         assert found.sel(model="persistence", lead=6).item() == pytest.approx(expected)
