@@ -15,6 +15,8 @@ from nlpca.times.pairing import at_valid_times
 
 _LEAST_YEARS = 2
 _NEAR = 3.5 * DAY  # so that starts on one day of the week find each other
+_NEAR_IF_MONTHLY = 7 * DAY
+_MONTHLY_GAP = 21 * DAY  # the least between starts that come once a month, give or take a week
 _YEAR = 365 * DAY
 
 
@@ -27,13 +29,14 @@ def remove_drift(
     """Subtract a dynamical model's own mean state, which drifts with the lead, from its forecast.
 
     For each start and lead, that is the mean of the hindcasts that start at the same time of
-    another year: in the same month or, if a month has several starts, nearest the same day and
-    within three. Leaving out the start's own year keeps the verification honest.
+    another year: in the same month or, for steps shorter than a month, within a week. If a month
+    has several starts, they are those nearest the same day and within three. Leaving out the
+    start's own year keeps the verification honest.
 
     With `observed`, the start's own year counts too, if it is among the hindcasts. The observed
     mean of the other years is low whenever that year is high, which would give a forecast without
     skill a negative correlation. With n years, the hindcasts' squared error is then too small by
-    one part in n, as is that of the climatology in `verify_forecast`.
+    one part in n, and that of the climatology in `verify_forecast` by up to two.
 
     Parameters
     ----------
@@ -142,11 +145,16 @@ def _same_time_of_year(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(wanted, had): which start of each year stands for each wanted one, and if in another."""
     months = [month_number(starts) for starts in (wanted, had)]
+    is_same_month = months[0][:, None] % 12 == months[1] % 12
     if by_month and all(len(np.unique(own)) == len(own) for own in months):
-        return months[0][:, None] % 12 == months[1] % 12, months[0][:, None] != months[1]
-    apart = np.subtract.outer(*(elapsed(date_keys(starts), "noleap") for starts in (wanted, had)))
+        return is_same_month, months[0][:, None] != months[1]
+    seconds = [elapsed(date_keys(starts), "noleap") for starts in (wanted, had)]
+    near = _NEAR_IF_MONTHLY if (np.diff(seconds[1]) >= _MONTHLY_GAP).all() else _NEAR
+    apart = np.subtract.outer(*seconds)
     years = np.rint(apart / _YEAR)
     off = np.abs(apart - years * _YEAR)
+    if by_month:  # leads count from the start's month, so a day earlier can be a month earlier
+        off = np.where(is_same_month, off, np.inf)
     # Starts are in order, so the nearest of a year is nearer than both of its neighbours.
     before, after = (np.pad(off, ((0, 0), pad), constant_values=np.inf) for pad in ((1, 0), (0, 1)))
-    return (off <= _NEAR) & (off <= before[:, :-1]) & (off <= after[:, 1:]), years != 0
+    return (off <= near) & (off <= before[:, :-1]) & (off <= after[:, 1:]), years != 0

@@ -35,6 +35,24 @@ def test_a_start_is_left_out_of_its_own_climatology(made):
         np.testing.assert_allclose(found.transpose(*expected.dims), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("unit", ["days", "months"])
+def test_monthly_starts_on_varying_days_go_by_their_month(unit):
+    rng = np.random.default_rng(0)
+    days = rng.integers(0, 7, 72).astype("m8[D]")
+    starts, values = xr.date_range("2000", periods=72, freq="MS") + days, rng.normal(size=(6, 24))
+    coords = {"time": starts, "lead": ("lead", [0, 1], {"units": unit})}
+    found = remove_drift(xr.DataArray(values.reshape(72, 2), coords))
+    np.testing.assert_allclose(found.values.reshape(6, 24), values - (values.sum(0) - values) / 5)
+
+
+def test_monthly_leads_from_either_side_of_the_first_are_not_mixed():
+    days = np.repeat([0, -2] * 3, 12) * np.tile([0, 1], 36)
+    starts = xr.date_range("2000", periods=72, freq="MS") + days.astype("m8[D]")
+    coords = {"time": starts, "lead": ("lead", [0, 1], {"units": "months"})}
+    runs = xr.DataArray(starts.month.values[:, None] + [0.0, 1], coords)
+    assert abs(remove_drift(runs)).max() < 1e-12
+
+
 @pytest.mark.parametrize("step", [1, 12])
 def test_corrected_noise_has_no_correlation_with_the_observations(step):
     """Each of 60 modes is a trial of twelve years, with an annual cycle."""
