@@ -6,8 +6,8 @@ import xarray as xr
 
 _AXES = {
     "polynomials": ("month", "power", "cell"),
-    "scale": ("month", "cell"),
-    **dict.fromkeys(("widening", "skew", "floor"), ("cell",)),
+    **dict.fromkeys(("scale", "floor"), ("month", "cell")),
+    **dict.fromkeys(("widening", "skew"), ("cell",)),
     **dict.fromkeys(("lags", "lag_weights"), ("lag",)),
     **dict.fromkeys(("leads", "gamma", "ridge"), ("lead",)),
     "centres": ("centre", "feature"),

@@ -53,12 +53,13 @@ def distribution(
 ) -> xr.Dataset:
     """All that `forecast_of` needs. Means and spreads may have a first axis more, `model`."""
     normals, valid = model.normals_, month_number(xr.DataArray(time))[:, None] + leads
-    normal, scale = normals.at(valid), normals.scale[valid % 12]
+    normal, scale, floor = normals.at(valid), normals.scale[valid % 12], normals.floor[valid % 12]
     width, threshold = scale * normals.widening, model.threshold
     # A month that never varies, as a desert's dry season, is normal to within rounding.
     rounding = (scale == 0) * (1e-5 * abs(normals.polynomials).max((0, 1)) + 1e-20)
     attrs: dict[str, Any] = dict(model.embedding_.provenance)
-    if model.definition_.is_enso:
+    # ENSO's threshold is for anomalies. A target that was never negative is always beyond it.
+    if model.definition_.is_enso and (normals.floor < 0).any():
         threshold = threshold or _ENSO_THRESHOLD
     else:
         attrs |= SIGNED_PHASES
@@ -68,7 +69,7 @@ def distribution(
     else:
         skew = normals.skew
         lower, upper = (
-            np.maximum(normal + width * skewed(z, skew), normals.floor) + np.sign(z) * rounding
+            np.maximum(normal + width * skewed(z, skew), floor) + np.sign(z) * rounding
             for z in (-_TERCILE, _TERCILE)
         )
     grid = model.target_.isel(time=0, drop=True)
@@ -81,10 +82,11 @@ def distribution(
     arrays = {
         "mean": normal + scale * means,
         "spread": width * spreads + rounding / 10,
-        "normal": normal,
+        # Bounded as the forecast is, or the bound would correlate with the observed departures.
+        "normal": np.maximum(normal, floor),
     }
     # Errors are as skewed as the target only where nothing of it can be forecast.
-    arrays |= {"skew": skew * spreads.clip(max=1) ** 3, "floor": normals.floor}
+    arrays |= {"skew": skew * spreads.clip(max=1) ** 3, "floor": floor}
     arrays |= {"lower_edge": lower, "upper_edge": upper}
     coords = {
         "time": time,

@@ -24,6 +24,7 @@ from nlpca.preprocess.several import ONLY, Maps, first_field
 from nlpca.preprocess.trends import trend_degree
 
 FIELD = "field"
+_ROUNDING = 1e-5  # of a box's mean, relative to its size
 _NAMED_FOR_ENSO = re.compile(r"(?<![a-z])(ni[nñ]o|r?oni)(?![a-z])", re.IGNORECASE)
 
 
@@ -103,6 +104,19 @@ class Target:
             areas = flat_areas(ocean, ocean.dims) * inside
             weights += sign * areas / (areas.sum() or 1)
         return in_celsius(xr.DataArray(weights), ocean).values if wanted.is_sst else weights
+
+    def floor(self, fields: Maps, fitted: Preprocessor) -> np.ndarray | None:
+        """(calendar month, cell): the anomaly of no rain, or of any field never found below 0."""
+        if isinstance(self.given, xr.DataArray) or self.plain or self.minus is not None:
+            return None
+        is_sst = not self.is_field and definition(self.given, None).is_sst
+        if is_sst or self.own(fields).min() < 0:
+            return None
+        cycle = self.own(fitted.preparations).climatology_
+        floor, weights = -cycle.values.reshape(12, -1), self.box_weights(cycle[0].notnull())
+        if weights is None:
+            return floor
+        return (1 + _ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
 
     def degree(self, fitted: Preprocessor) -> int:
         """That of the target's trend: its field's, and at least 1."""

@@ -69,7 +69,7 @@ class Forecaster(Stored):
     threshold : float, optional
         The upper phase is at or above this value of the target, and the lower at or below minus it.
         By default it is 0.5 for a Nino box, or a series whose name holds Nino, ONI or RONI.
-        Any other target is cut at the terciles of its calendar month.
+        Any other target, and one that was never negative, is cut at its calendar month's terciles.
     library : list or dict, optional
         Free runs of climate models, of the target's field: monthly, raw or anomalies, on any grids
         and calendars. Each is a field, a path, or a dict of the arguments of `open_field`. Files
@@ -198,6 +198,8 @@ class Forecaster(Stored):
         self.target_ = inputs.seen_within(target, month_number(scores["time"]))
         months, degree = month_number(self.target_["time"]), self.definition_.degree(fitted)
         self.normals_ = Normals.fit(inputs.by_cell(self.target_), months, degree)
+        if (floor := self.definition_.floor(fields, fitted)) is not None:
+            self.normals_ = replace(self.normals_, floor=floor)
         self.regression_ = Regression.fit(
             outlook.embedded(self, scores),
             Departures.of(self.target_, self.normals_),
@@ -216,7 +218,8 @@ class Forecaster(Stored):
 
         Each forecast uses only the data up to its start. Those that start in the training years
         are fits, and not forecasts: measure skill with `hindcast`. The last forecast is always from
-        the data's last month: if a missing month prevents that, the data is refused.
+        the last month of the target's field, or else of the first: if a missing month in any field
+        or series prevents that, the data is refused.
 
         Parameters
         ----------
@@ -241,7 +244,7 @@ class Forecaster(Stored):
         self._require_fit()
         fields = self._fitted_fields(data)
         scores = self.scores(fields)
-        last = min(month_number(each["time"])[-1] for each in several.each_field(fields))
+        last = month_number(self.definition_.own(fields)["time"])[-1]
         self._require_window(scores, max(last, month_number(scores["time"])[-1]))
         return self.predict_from_scores(scores, observed=self.observed(fields))
 
@@ -473,7 +476,7 @@ class Forecaster(Stored):
             raise InputError(
                 f"A forecast from {month_name(last)} needs {len(window)} months in a row, but "
                 f"{month_name(missing[-1])} is missing or empty. Give data that holds it and, for "
-                "a running mean, its neighbours; or cut the data before it."
+                "a running mean, its neighbours; or cut all the data before it."
             )
 
 

@@ -99,7 +99,7 @@ def _forecaster_parts(options: dict[str, Any], groups: Groups) -> None:
         "unit": 12 * trend.attrs["half_span"],
         "polynomials": np.tile(trend.values[:, None], (12, 1, 1)),
         "scale": np.ones((12, 1)),
-        **{"widening": [1.0], "skew": [0.0], "floor": [-np.inf]},
+        **{"widening": [1.0], "skew": [0.0], "floor": np.full((12, 1), -np.inf)},
     }
     groups |= {"regression": to_group(regression), "normals": to_group(normals)}
 

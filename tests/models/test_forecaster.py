@@ -144,6 +144,39 @@ def test_a_season_without_any_rain_is_surely_normal(raw):
     np.testing.assert_allclose(dry.probability.sel(phase=0), 1, atol=1e-3)
 
 
+def test_a_season_without_any_rain_has_no_correlation(raw):
+    rain = (raw.time.dt.month < 7) * np.random.default_rng(0).gamma(2, size=len(raw))
+    found = nlpca.hindcast(Forecaster(target=rain, **SHORT), raw, n_folds=3)
+    by_month = found.skill_by_month.sel(measure="correlation", model="forecast")
+    assert by_month[6:].isnull().all() and by_month[:6].notnull().all()
+    assert found.normal.min() >= 0
+
+
+@pytest.mark.parametrize("target", ["field", (-1, 1, 199, 201)])
+def test_the_anomaly_of_rain_is_never_below_that_of_none(raw, target):
+    season = 20 + 18 * np.cos(np.pi * raw.time.dt.month.values / 6)[:, None, None]
+    rain = raw.copy(data=season * np.random.default_rng(0).gamma(0.5, size=raw.shape))
+    rain = rain.rename("rain").drop_attrs(deep=False)
+    found = Forecaster(target=target, **SHORT).fit(rain).predict(rain)
+    cycle = rain.groupby("time.month").mean().sel(month=found.valid_time.dt.month)
+    cycle = cycle if target == "field" else cycle.sel(lat=0, lon=200)
+    assert (found.low + cycle).min() == pytest.approx(0, abs=1e-3)
+
+
+def test_a_nino_index_that_is_no_anomaly_is_not_always_el_nino(raw):
+    for options in ({"target": nlpca.nino_index(raw) + 27}, {"prepare": None}):
+        found = Forecaster(**options, **SHORT).fit(raw).predict(raw)
+        np.testing.assert_allclose(found.probability.mean("time"), 1 / 3, atol=0.1)
+
+
+def test_a_series_that_ends_early_gives_no_stale_forecast(raw):
+    series = raw[:, 0, 0].reset_coords(drop=True)
+    model = Forecaster(**SHORT).fit({"sst": raw, "other": series})
+    assert model.predict({"sst": raw[:-10], "other": series}).time[-1] == raw.time[-11]
+    with pytest.raises(InputError, match="1979-12 is missing"):
+        model.predict({"sst": raw, "other": series[:-10]})
+
+
 def test_without_its_own_past_a_series_is_forecast_from_the_fields_less_surely(raw, caplog):
     red = raw[:, 0, 0].copy(data=red_noise(360, np.ones(1), 0.9, 0)[:, 0])
     model = Forecaster(target=red[:300], **SHORT).fit(raw)

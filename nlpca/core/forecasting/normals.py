@@ -27,7 +27,7 @@ class Normals:
     scale: np.ndarray  # (calendar month, cell): the departures' root mean square
     widening: np.ndarray  # (cell,): how much larger they are in years that were not fitted
     skew: np.ndarray  # (cell,)
-    floor: np.ndarray  # (cell,): 0 where no value was negative, and else minus infinity
+    floor: np.ndarray  # (calendar month, cell): 0 where none was negative, else minus infinity
 
     @classmethod
     def fit(cls, values: np.ndarray, months: np.ndarray, degree: int) -> Self:
@@ -64,7 +64,7 @@ class Normals:
         middle = np.isfinite(standard).sum(0, keepdims=True) // 2
         median = np.take_along_axis(np.sort(standard, 0), middle, 0)[0]
         skew = np.nan_to_num(-6 * median).clip(-_MOST_SKEW, _MOST_SKEW)
-        floor = np.where((values < 0).any(0), -np.inf, 0.0)
+        floor = np.tile(np.where((values < 0).any(0), -np.inf, 0.0), (12, 1))
         return cls(origin, unit, polynomials, scale, widening, skew, floor)
 
     def at(self, months: np.ndarray) -> np.ndarray:
