@@ -19,7 +19,7 @@ _RUN = 3
 _LEAST_RUNS, _MOST_RUNS = 12, 20
 # An S is the rarer bend, and gets a fifth of an arch's chances of a false alarm.
 _ODDS_AGAINST_AN_S = 5
-# Seen aslant, skewed or uneven noise has an arch too, but seldom one that explains this share.
+# Seen aslant, uneven noise has an arch too, but seldom one that explains this share.
 _DEEP = 0.3
 # Symmetric noise with one peak is a mixture of uniform ones (Khinchine), so that
 # E(|x|)^2 / E(x^2) is at most 3/4. Two separate arms give more.
@@ -82,8 +82,9 @@ class MeanTest:
         series = (series - series.mean(0)) / np.sqrt(series.var(0).sum())
         self._series, self._trend, self.subsets = series, trend, subsets
         self._leading, later = np.split(_axes(series, robust=True), [n_leading], axis=1)
-        by_subset = [[x @ series @ later for x in self.filters(kept).values()] for kept in subsets]
-        arch, s_shape = (Coefficients.of(np.stack(each)) for each in zip(*by_subset, strict=True))
+        # Large events sway plain EOFs, and skewed noise tilts robust ones, so both must show it.
+        both = [self._regress(series @ later, robust=robust) for robust in (False, True)]
+        arch, s_shape = (max(each, key=lambda x: x.p_value) for each in zip(*both, strict=True))
         self.regressions = {Shape.ARCH: arch, Shape.S: s_shape}
 
         pcs = (series @ _axes(series, robust=False)).T[: n_leading + 1]
@@ -106,10 +107,16 @@ class MeanTest:
         least = self.regressions[Shape.ARCH].least_significant(level) * term_variance
         return _FOUND_HALF_THE_TIME * float(least)
 
-    def filters(self, kept: np.ndarray) -> dict[Shape, np.ndarray]:
+    def _regress(self, values: np.ndarray, *, robust: bool) -> list[Coefficients]:
+        """The arch and the S of (sample, pc) `values`."""
+        filters = (self.filters(kept, robust=robust) for kept in self.subsets)
+        by_subset = [[x @ values for x in each.values()] for each in filters]
+        return [Coefficients.of(np.stack(each)) for each in zip(*by_subset, strict=True)]
+
+    def filters(self, kept: np.ndarray, *, robust: bool = False) -> dict[Shape, np.ndarray]:
         """(term, sample) weights that give any values' arch and S, from the rows `kept`."""
         rows = self._series[kept]
-        axes = _axes(rows, robust=True)[:, : self._leading.shape[1]]
+        axes = _axes(rows, robust=robust)[:, : self._leading.shape[1]]
         # Projecting the whole record's axes gives every subset the same signs and order.
         scores = self._leading.T @ axes @ axes.T @ rows.T
         scores -= scores.mean(1, keepdims=True)
@@ -149,7 +156,7 @@ def _axes(series: np.ndarray, *, robust: bool) -> np.ndarray:
 
 
 def _deep_arch(pcs: np.ndarray, trend: np.ndarray, subsets: np.ndarray) -> float:
-    """p of an arch explaining at most `_DEEP`, from its best side in the last two PCs' plane."""
+    """p of an arch being no deeper than noise's, from its best side in the last two PCs' plane."""
     *others, first, second = pcs
 
     def left(angle: float, kept: np.ndarray) -> float:
@@ -159,7 +166,21 @@ def _deep_arch(pcs: np.ndarray, trend: np.ndarray, subsets: np.ndarray) -> float
         return _log_share_left(np.square(along[None, kept]), across[kept], given=line)
 
     best = min(ANGLES, key=lambda angle: left(angle, subsets[0]))
-    return _p_below([left(best, kept) for kept in subsets], np.log(1 - _DEEP))
+    limit = max(_DEEP, _arch_of_independent(pcs[-2:]))
+    return _p_below([left(best, kept) for kept in subsets], np.log(1 - limit + _TINY))
+
+
+def _arch_of_independent(plane: np.ndarray) -> float:
+    """The best R^2 of an arch through (2, sample) centred PCs, had they been independent.
+
+    Two skewed PCs fill a wedge, which is an arch when seen from its tip. For a rotation (a, b),
+    R^2 = E(a^2 b)^2 / (E(a^4) - 1 - E(a^3)^2), and these moments follow from each PC's own.
+    """
+    standard = plane / (plane.std(1, keepdims=True) + _TINY)
+    skewness, excess_kurtosis = (standard**3).mean(1), (standard**4).mean(1) - 3
+    a, b = np.c_[np.cos(ANGLES), np.sin(ANGLES)], np.c_[-np.sin(ANGLES), np.cos(ANGLES)]
+    curvature = 2 + a**4 @ excess_kurtosis - np.square(a**3 @ skewness)
+    return float((np.square(a**2 * b @ skewness) / curvature.clip(min=_TINY)).max().clip(max=1))
 
 
 def _two_arms(pcs: np.ndarray, subsets: np.ndarray) -> float:

@@ -62,6 +62,12 @@ def test_noise_whose_size_follows_pc_1_seldom_passes(size, noise):
     assert passed <= 2
 
 
+@pytest.mark.parametrize("gamma_shape", [0.5, 1, 2])
+def test_independent_skewed_pcs_seldom_pass_however_long_the_record(gamma_shape):
+    records = np.random.default_rng(0).gamma(gamma_shape, size=(6, 2000, 3)) * [1, 0.6, 0.3]
+    assert sum(mean_test(series).p_value <= 0.05 for series in records) <= 1
+
+
 def test_a_saddle_bends_a_plane_and_a_trend_bends_nothing():
     rng, time = np.random.default_rng(0), np.linspace(-1, 1, 300)
     u, v, noise = rng.normal(size=(3, 300)) * [[2], [1], [0.2]]
