@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import pdist, squareform
 from sklearn import manifold
 from sklearn.datasets import make_swiss_roll
@@ -291,6 +292,13 @@ def test_dated_records_of_every_kind_keep_their_scores_and_are_tested(record, op
     assert apart.min() >= model.min_separation_ > 1
     assert_close(model.transform(data).transpose(*model.scores().dims), model.scores())
     assert model.significance()["verdict"] == "not significant"
+
+
+def test_a_skewed_field_like_rain_has_no_shape():
+    for seed in range(3):
+        noise = gaussian_filter1d(np.random.default_rng(seed).normal(size=(300, 100)), 2)
+        test = Isomap(n_surrogates=39).fit(np.exp(0.7 * noise / noise.std())).significance()
+        assert test["verdict"] == "not significant"
 
 
 @pytest.mark.parametrize("record", [null_records.horseshoe, null_records.roll])

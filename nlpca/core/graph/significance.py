@@ -5,7 +5,8 @@ The data's leading PCs and their surrogates are embedded alike, and compared in 
 - **Residual variance.** Its logarithm at 1, 2 and 3 dimensions is standardised over the records,
   and the largest fall counts.
 - **Gain over PCA.** PCA's residual variance of the same geodesics less ISOMAP's, at the dimension
-  where that is largest. A surrogate within 0.02 of the data counts as doing as well.
+  where that is largest. A surrogate counts as doing as well if it is within 0.02 of the data, or
+  within a third of the residual variance that ISOMAP leaves.
 
 Each p is (1 + the surrogates that do as well as the data) / (1 + their number). A shape must win
 both, so the larger counts: heavy tails and outliers lower the residual variance with nothing to
@@ -38,6 +39,8 @@ _LEAST_THINNED_NEIGHBOURS = 12
 _MOST_COSINES, _SAMPLES_PER_COSINE = 10, 10
 # Steps and outliers, which surrogates do not have, add about this much to the gain over PCA.
 _GAIN_MARGIN = 0.02
+# Skewed fields, such as rain, gain up to about this share of what no embedding of them keeps.
+_MARGIN_OF_RESIDUAL = 1 / 3
 _ROUNDING = 1e-5  # of a residual variance that is summed in float32
 _CHUNK = 2**19
 
@@ -68,7 +71,8 @@ class ShapeTest:
 
     @property
     def p_gain(self) -> float:
-        return float(np.mean(self.gains >= self.gains[0] - _GAIN_MARGIN))
+        margin = max(_GAIN_MARGIN, _MARGIN_OF_RESIDUAL * self.isomap[0].min())
+        return float(np.mean(self.gains >= self.gains[0] - margin))
 
     @property
     def p_value(self) -> float:
