@@ -28,7 +28,8 @@ def oscillation(
     In an oscillation that travels or changes shape, one series leads another, so that
     `x(t) y(t + lag) - y(t) x(t + lag)` has a mean. For noise that looks the same backwards it has
     none, however smoothed, filtered or bent that noise is. This mean is tested in octave bands, by
-    its scatter between 16 blocks of time. The period is the peak of the quadrature spectrum.
+    its scatter between 16 blocks of time. The period is the peak of the quadrature spectrum or, if
+    over 30% of the steps are missing, that of a damped sine fitted to this mean at each lag.
 
     A standing oscillation, one pattern that only changes sign, does not turn and is not found.
     Any steady lead passes, such as that of noise which drifts downstream.

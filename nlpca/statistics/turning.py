@@ -5,11 +5,13 @@ Reversing time changes that sign. Noise that looks the same backwards therefore 
 whatever its spectrum, tails or bend, and keeps it under any filter that all series share.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.fft import fft, next_fast_len
+from scipy.fft import fft, ifft, next_fast_len
+from scipy.linalg import hadamard
 from scipy.signal import lfilter
 from scipy.special import fdtrc, stdtrit
 
@@ -24,6 +26,10 @@ _LEAST_CYCLES = 4
 _FILTER_DECAY = 0.3
 # The period is sought within two octaves of its band, at these multiples of the band's frequency.
 _TRIED = 2 ** np.linspace(-2, 2, 81)
+# With a smaller share of its steps, as with one season, a record's spectrum misplaces the peak.
+_NEARLY_WHOLE = 0.7
+# A wave's memories that are tried, and the longest lag, in periods of its band.
+_MEMORIES, _MOST_LAGS = 2 ** np.linspace(-2, 2, 9), 12
 
 
 @dataclass(frozen=True)
@@ -52,23 +58,39 @@ class Turning:
         return np.c_[first, second] if first @ turns @ second >= 0 else np.c_[second, first]
 
     def period(self, level: float = 0.9) -> tuple[float, float, float]:
-        """The period in steps, and the ends of its interval by a jackknife over the blocks.
+        """The period in steps, and the ends of its interval from refits to some of the blocks."""
+        point = self.values @ self.plane @ [1, 1j]
+        is_sparse = len(np.unique(self.steps)) < _NEARLY_WHOLE * (np.ptp(self.steps) + 1)
+        log_period = self._fitted_period(point) if is_sparse else self._balanced_period(point)
+        whole = log_period(np.ones(len(point), dtype=bool))
+        if is_sparse:
+            # The fit can jump between peaks, which leaving out a single block would not show.
+            halves = [log_period(signs[self._blocks] > 0) for signs in hadamard(_N_BLOCKS)[1:]]
+            error = np.sqrt(np.mean(np.square(np.array(halves) - whole)))
+            degrees_of_freedom = self._blocks.max()
+        else:
+            refits = [log_period(self._blocks != block) for block in np.unique(self._blocks)]
+            error, degrees_of_freedom = jackknife(np.array(refits))
+        margin = error * stdtrit(degrees_of_freedom, (1 + level) / 2)
+        period, low, high = np.exp(whole + np.array([0, -margin, margin])).tolist()
+        return period, low, high
+
+    def _balanced_period(self, point: np.ndarray) -> Callable[[np.ndarray], float]:
+        """The log of the complex `point`'s period, as a function of the samples kept.
 
         The quadrature spectrum Q is the power that turns forwards less that which turns backwards,
         so other noise cancels in it. Its peak is placed at the frequency c about which it balances:
         `sum Q(f) sin(pi (f - c) / c) = 0`, over f from 0 to 2c. With no such c near the band
         that turns most, the result is NaN.
         """
-        length = next_fast_len(2 * int(np.ptp(self.steps) + 1))
         tried = _TRIED / self._strongest[0]
         tried = tried[tried < 0.5]
-        harmonics = np.arange(1, length * min(2 * tried[-1], 0.5), dtype=int)
-        offsets = (harmonics[:, None] / length - tried) / np.minimum(tried, 0.5 - tried)
+        harmonics = np.arange(1, self._length * min(2 * tried[-1], 0.5), dtype=int)
+        offsets = (harmonics[:, None] / self._length - tried) / np.minimum(tried, 0.5 - tried)
         weights = np.sin(np.pi * offsets) * (abs(offsets) < 1)
-        point = self.values @ self.plane @ [1, 1j]
 
-        def log_period(kept: np.ndarray | bool) -> float:
-            power = np.square(abs(fft(self._on_grid(kept * point), length))).sum(0)
+        def log_period(kept: np.ndarray) -> float:
+            power = self._power(kept * point)
             balance = (power[harmonics] - power[-harmonics]) @ weights
             if not len(peaks := np.flatnonzero((balance[:-1] > 0) & (balance[1:] <= 0))):
                 return np.nan
@@ -76,11 +98,36 @@ class Turning:
             either_side = slice(highest, highest + 2)
             return np.log(np.interp(0, -balance[either_side], 1 / tried[either_side]))
 
-        refits = [log_period(self._blocks != block) for block in np.unique(self._blocks)]
-        error, degrees_of_freedom = jackknife(np.array(refits))
-        margin = error * stdtrit(degrees_of_freedom, (1 + level) / 2)
-        period, low, high = np.exp(log_period(True) + np.array([0, -margin, margin])).tolist()
-        return period, low, high
+        return log_period
+
+    def _fitted_period(self, point: np.ndarray) -> Callable[[np.ndarray], float]:
+        """The same for a record with many gaps, whose spectrum has copies of each peak.
+
+        `exp(-lag / memory) sin(2 pi lag / period)` is fitted by least squares to the turn between
+        every two samples, so the lags that never occur do not count.
+        """
+        band = self._strongest[0]
+        lags = np.arange(min(np.ptp(self.steps) + 1, _MOST_LAGS * band))
+        decays = np.exp(-lags / (band * _MEMORIES[:, None]))
+        length = next_fast_len(32 * len(lags))
+        harmonics = np.arange(length * _TRIED[0] / band, length // 2, dtype=int)
+
+        def log_period(kept: np.ndarray) -> float:
+            turns = ifft(self._power(kept * point))[lags].imag
+            n_pairs = ifft(self._power(1.0 * kept))[lags].real
+            squares = fft(n_pairs * decays**2, length).real  # sin^2 x = (1 - cos 2x) / 2
+            sizes = np.sqrt(squares[:, :1] - squares[:, 2 * harmonics])
+            fits = abs(fft(turns * decays, length).imag[:, harmonics] / sizes).max(0)
+            return np.log(length / harmonics[fits.argmax()])
+
+        return log_period
+
+    @property
+    def _length(self) -> int:
+        return next_fast_len(2 * int(np.ptp(self.steps) + 1))
+
+    def _power(self, series: np.ndarray) -> np.ndarray:
+        return np.square(abs(fft(self._on_grid(series), self._length))).sum(0)
 
     @cached_property
     def _blocks(self) -> np.ndarray:

@@ -52,6 +52,14 @@ def test_a_wave_is_found_with_its_period_however_it_is_sampled(sampled):
     assert sum(bool(each["period_low"] < 40 < each["period_high"]) for each in found) >= 7
 
 
+@pytest.mark.parametrize("period", [9, 18, 28, 60])
+def test_winter_months_alone_give_the_period_and_not_its_alias(period):
+    wave = records.winters_only(0, lambda seed: records.steady_wave(seed, 0.5, period))
+    found = nlpca.oscillation(wave[:, :2])
+    assert found["period"].item() == pytest.approx(period, rel=0.02)
+    assert found["period_high"] / found["period_low"] < 1.1
+
+
 def test_a_45_day_wave_in_noise_of_twice_its_size_has_its_period():
     angle = 2 * np.pi * np.arange(7300) / 45
     noise = records.red(0, 7300).values[:, :2] / records.SPREAD[:2]

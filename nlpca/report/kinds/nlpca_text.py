@@ -34,8 +34,8 @@ NETWORK_TERMS = (
 TEST_OF_TURNING = (
     "Noise goes round a loop too, but in both directions alike. So the PCs, before any lags, were "
     "tested for a preferred direction of turning, in octave bands and by the scatter between "
-    "blocks of time. The period is the peak of their quadrature spectrum, with a jackknife "
-    "interval."
+    "blocks of time. The period is the peak of their quadrature spectrum (with many gaps, that of "
+    "a fitted damped sine), and its interval comes from refits without some of those blocks."
 )
 _RULES = {
     "consensus": (
