@@ -60,6 +60,8 @@ def verdicts(summary: xr.Dataset, test: xr.Dataset) -> list[str]:
             sentences = _loop(number, row)
         elif row["linear"]:
             sentences = _linear(number, row)
+            if number == 1 and "field" in test.dims:
+                sentences.append("One field may still bend on its own: fit each alone to see.")
         else:
             sentences = _curved(number, row, test.sel(mode=number))
         paragraphs.append(" ".join(sentences))
@@ -171,7 +173,8 @@ def _passed_test(row: Row, test: xr.Dataset) -> list[str]:
             f"{bend} is significant: linear Gaussian noise seldom bends as much ({p}).",
             f"An earlier release made this fit, and did not test it against noise that {_UNEVEN}.",
         ]
-    return [f"{bend} is significant ({p}): noise seldom bends as much, even if it {_UNEVEN}."]
+    finding = "only just significant" if row["verdict"] == "marginal" else "significant"
+    return [f"{bend} is {finding} ({p}): noise seldom bends as much, even if it {_UNEVEN}."]
 
 
 def _failed_test(row: Row) -> str:

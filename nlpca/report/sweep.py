@@ -21,7 +21,7 @@ _COLUMNS = {
     "pca_fev": ("PCA's variance", ".1%", f"the same for {_PCA}"),
     "held_out_fev": ("held out", ".1%", "the share explained in samples left out of the fit"),
     "width": ("width", ".0f", "the hidden units of mode 1's networks, where 1 is a straight line"),
-    "robust": ("robust", "", "whether those networks agree"),
+    "robust": ("robust", "", "whether most networks lie near the curve"),
     "p_value": ("p", ".2g", "the chance that noise bends as much as mode 1"),
     "residual_variance": ("residual", ".1%", "what ISOMAP misses of the distances' variance"),
     "test_error": ("test error", ".1%", "the share of test months put in the wrong phase"),

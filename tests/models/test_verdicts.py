@@ -63,7 +63,13 @@ def test_a_p_within_a_factor_of_two_of_the_limit_is_marginal(p, expected):
 def test_a_marginal_record_says_so_in_its_headline():
     fit = NLPCA(**TESTED).fit(records.weak_parabola(15, 0.15))
     assert 0.025 < fit.summary()["p_value"].item() <= 0.1
-    assert ", on marginal evidence, and" in repr(fit)
+    assert ", on marginal evidence, and" in repr(fit) and "is significant" not in repr(fit)
+
+
+def test_a_line_through_several_fields_does_not_speak_for_each():
+    fields = {"a": records.red(0, 120), "b": records.red(1, 120)}
+    assert "One field may still bend" in repr(NLPCA(hidden=1).fit(fields))
+    assert "One field" not in repr(NLPCA(hidden=1).fit(fields["a"]))
 
 
 def test_the_count_of_networks_is_of_all_settings_and_is_measured_from_the_curve():
