@@ -175,7 +175,8 @@ def test_the_variance_is_partitioned_along_other_axes(
     years = sst[::12].rename(time="year").assign_coords(year=range(1971, 2006))
     field = years if axis == "year" else xr.concat([sst[:60], 2 * sst[:60]], "member")
     field.to_netcdf(path := tmp_path / "field.nc")
-    results = results_of(train(configure(f"data.path={path}", "model.hidden=1", *UNSURE), tmp_path))
+    options = (f"data.path={path}", "data.by_member=false", "model.hidden=1", *UNSURE)
+    results = results_of(train(configure(*options), tmp_path))
     for share in results["variance_partition"]["residual"].values.ravel():
         assert f"{share:.1%}" in words(report_page(results))
 
