@@ -85,7 +85,7 @@ class Turning:
         """
         tried = _TRIED / self._strongest[0]
         tried = tried[tried < 0.5]
-        harmonics = np.arange(1, self._length * min(2 * tried[-1], 0.5), dtype=int)
+        harmonics = np.arange(1, int(np.ceil(self._length * min(2 * tried[-1], 0.5))))
         offsets = (harmonics[:, None] / self._length - tried) / np.minimum(tried, 0.5 - tried)
         weights = np.sin(np.pi * offsets) * (abs(offsets) < 1)
 
@@ -110,7 +110,7 @@ class Turning:
         lags = np.arange(min(np.ptp(self.steps) + 1, _MOST_LAGS * band))
         decays = np.exp(-lags / (band * _MEMORIES[:, None]))
         length = next_fast_len(32 * len(lags))
-        harmonics = np.arange(length * _TRIED[0] / band, length // 2, dtype=int)
+        harmonics = np.arange(int(length * _TRIED[0] / band), length // 2)
 
         def log_period(kept: np.ndarray) -> float:
             turns = ifft(self._power(kept * point))[lags].imag
