@@ -1,5 +1,6 @@
 """A forecaster's fields and target, dated by the last month that they have seen."""
 
+from calendar import month_abbr
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -84,6 +85,13 @@ def seen_within(series: xr.DataArray, months: np.ndarray) -> xr.DataArray:
     kept = series[inside & np.isfinite(by_cell(series)).any(1)]
     if not len(kept):
         raise InputError("The record is too short: the target has no value in the fields' months.")
+    held = month_number(kept["time"])
+    if np.ptp(held) >= 12 and len(absent := np.setdiff1d(np.arange(12), held % 12)):
+        raise InputError(
+            "A forecast needs the target and the fields in every calendar month, but they share no "
+            f"{', '.join(month_abbr[month + 1] for month in absent)}. Give the whole year, and "
+            "select your season from the forecasts by their valid_time."
+        )
     return kept
 
 

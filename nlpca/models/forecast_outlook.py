@@ -4,8 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import ndtri
 
 from nlpca.conventions.provenance import SIGNED_PHASES, attrs_of
+from nlpca.core.forecasting.normals import Normals
+from nlpca.core.forecasting.ridge import seasonal_spread
+from nlpca.models.forecast_inputs import by_cell
 from nlpca.models.forecast_library import LibraryGuess
 from nlpca.models.forecast_regression import Departures, lagged_starts
 from nlpca.statistics.skill import normal_forecast, skewed
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 
 _ENSO_THRESHOLD = 0.5
 _TERCILE = 0.4307273  # of the standard normal distribution
+_OFTEN = 0.1  # of the years
+_ROUNDING = 1e-4  # of the anomaly of no rain, relative to its size
 
 
 def embedded(model: "Forecaster", scores: xr.DataArray) -> xr.DataArray:
@@ -57,6 +63,11 @@ def distribution(
     width, threshold = scale * normals.widening, model.threshold
     # A month that never varies, as a desert's dry season, is normal to within rounding.
     rounding = (scale == 0) * (1e-5 * abs(normals.polynomials).max((0, 1)) + 1e-20)
+    # Months that are always dry have no errors, which must not narrow their neighbours' spread.
+    varies = (normals.scale != 0) | np.isinf(normals.floor)
+    if not varies.all():
+        dilution = seasonal_spread(1.0 * varies, np.arange(12))
+        spreads = spreads / np.where(varies, dilution, 1)[valid % 12]
     attrs: dict[str, Any] = dict(model.embedding_.provenance)
     # ENSO's threshold is for anomalies. A target that was never negative is always beyond it.
     if model.definition_.is_enso and (normals.floor < 0).any():
@@ -72,6 +83,8 @@ def distribution(
             np.maximum(normal + width * skewed(z, skew), floor) + np.sign(z) * rounding
             for z in (-_TERCILE, _TERCILE)
         )
+    counted = _counted_edges(model.target_, normals, threshold)[:, valid % 12]
+    lower, upper = np.where(np.isnan(counted[:2]), [lower, upper], counted[:2])
     grid = model.target_.isel(time=0, drop=True)
     described = attrs_of(grid, "long_name", "units")
 
@@ -88,6 +101,7 @@ def distribution(
     # Errors are as skewed as the target only where nothing of it can be forecast.
     arrays |= {"skew": skew * spreads.clip(max=1) ** 3, "floor": floor}
     arrays |= {"lower_edge": lower, "upper_edge": upper}
+    arrays |= {"latent_lower": counted[2], "latent_upper": counted[3]}
     coords = {
         "time": time,
         "lead": ("lead", leads.copy(), {"units": "months"}),
@@ -103,7 +117,39 @@ def forecast_of(found: xr.Dataset, observed: xr.DataArray | None = None) -> xr.D
     result = normal_forecast(
         found["mean"], found["spread"], *edges, observed, skew=found["skew"], floor=found["floor"]
     )
+    if (is_counted := found["latent_lower"].notnull()).any():
+        latent = normal_forecast(
+            *found[["mean", "spread", "latent_lower", "latent_upper"]].values()
+        )
+        result["probability"] = latent["probability"].where(is_counted, result["probability"])
     for name in ("forecast", "low", "high"):
         result[name].attrs = dict(found["mean"].attrs)
     kept = ["normal"] if "threshold" in found.attrs else ["normal", "lower_edge", "upper_edge"]
     return result.assign({name: found[name].variable for name in kept}).assign_attrs(found.attrs)
+
+
+def _counted_edges(target: xr.DataArray, normals: Normals, threshold: float | None) -> np.ndarray:
+    """(4, calendar month, cell): the phases' lower and upper edge, and the latent variable's.
+
+    No smooth distribution has rain's point mass at 0. So in a month that is often at its floor, but
+    not always, the phases are counted in the training years, and a forecast shifts a normal
+    variable that is cut at those frequencies, as in a probit model. Other months get NaN.
+    """
+    found, months = np.full((4, *normals.floor.shape), np.nan), month_number(target["time"]) % 12
+    for month, floor in enumerate(normals.floor):
+        values = by_cell(target)[months == month]
+        rounding = _ROUNDING * abs(np.nan_to_num(floor, neginf=0)) + 1e-20
+        count = np.isfinite(values).sum(0)
+        cells = ((values <= floor + rounding).sum(0) > _OFTEN * count) & (normals.scale[month] > 0)
+        values, count, rounding = np.sort(values[:, cells], 0), count[cells], rounding[cells]
+        third = (count + 1) // 3
+        lower, upper = np.take_along_axis(values, np.stack([third - 1, count - third]), 0)
+        # Dry years are below normal, unless they are so many that both terciles are dry.
+        inward = np.where(upper - lower > 2 * rounding, rounding, -rounding)
+        lower, upper = (-threshold, threshold) if threshold else (lower + inward, upper - inward)
+        is_low, is_high = values <= lower, values >= upper
+        shares = np.stack([(is_low & ~is_high).sum(0), count - (is_high & ~is_low).sum(0)]) / count
+        width = (normals.scale[month] * normals.widening)[cells]
+        latent = np.nanmean(values, 0) + width * ndtri(shares).clip(-99, 99)
+        found[:, month, cells] = np.broadcast_arrays(lower, upper, *latent)
+    return found

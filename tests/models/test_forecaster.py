@@ -11,6 +11,7 @@ import nlpca
 from benchmarks.inputs import red_noise
 from nlpca import EOF, Forecaster, InputError, Isomap, Preparation
 from nlpca.core.forecasting.ridge import tuned_ridge
+from nlpca.statistics.skill import PHASES, phase_of
 
 SHORT = {"leads": [1, 6], "lags": [0, 3]}
 
@@ -144,6 +145,33 @@ def test_a_season_without_any_rain_is_surely_normal(raw):
     np.testing.assert_allclose(dry.probability.sel(phase=0), 1, atol=1e-3)
 
 
+@pytest.mark.parametrize("target", ["series", "field", (-1, 1, 199, 201)])
+def test_months_that_are_often_dry_get_their_phases_frequencies(raw, target):
+    dry_years = np.tile([30, 30, 30, 27, 24, 18, 15, 6, 0, 0, 24, 30], (30, 1))
+    rng = np.random.default_rng(0)
+    is_wet = rng.permuted(np.arange(30)[:, None] >= dry_years, axis=0).reshape(-1, 1, 1)
+    rain = raw.copy(data=is_wet * rng.gamma(1, 10, raw.shape)).rename("rain").drop_attrs(deep=False)
+    target = rain[:, 0, 0] if target == "series" else target
+    model = Forecaster(target=target, ridge=1e6, **SHORT).fit(rain)
+    found = model.predict(rain).sel(lead=1).isel(time=slice(-1))
+    observed = found.forecast.copy(data=model.observed(rain).values[4:])
+    happened = phase_of(observed, found.lower_edge, found.upper_edge) == PHASES
+    truth = {4: [0, 27, 3], 5: [0, 24, 6], 6: [18, 2, 10], 7: [15, 5, 10], 8: [10, 10, 10]}
+    for month, years in truth.items():
+        for shares in (found.probability, happened):
+            shares = shares.isel(time=found.valid_time.dt.month == month)
+            mean = shares.mean(set(shares.dims) - {"phase"})
+            np.testing.assert_allclose(mean, np.array(years) / 30, atol=0.04)
+
+
+def test_a_dry_month_is_likelier_when_the_field_foretells_it(raw):
+    index = nlpca.nino_index(raw).shift(time=1).drop_attrs(deep=False).rename("rain")
+    rain = (index - index.quantile(0.8).item()).clip(min=0)
+    found = nlpca.hindcast(Forecaster(target=rain, threshold=0.01, **SHORT), raw, n_folds=3)
+    assert found.brier_skill.sel(model="forecast", lead=1) > 0.3
+    assert found.probability.sel(phase=-1).mean() < 0.01
+
+
 def test_a_season_without_any_rain_has_no_correlation(raw):
     rain = (raw.time.dt.month < 7) * np.random.default_rng(0).gamma(2, size=len(raw))
     found = nlpca.hindcast(Forecaster(target=rain, **SHORT), raw, n_folds=3)
@@ -221,6 +249,10 @@ def test_it_is_saved_pickled_and_cloned(raw, kind, tmp_path):
         (lambda x: Forecaster().fit(x[:143]), "too short for leads up to 12"),
         (lambda x: Forecaster(leads=[400]).fit(x), "too short"),
         (lambda x: Forecaster(target=nlpca.nino_index(x)[300:]).fit(x[:200]), "too short"),
+        (
+            lambda x: Forecaster(target=x[x.time.dt.season == "DJF", 0, 0]).fit(x),
+            "every calendar month, but they share no Mar, Apr, May, Jun, Jul, Aug, Sep, Oct, Nov",
+        ),
         (lambda x: Forecaster(leads=[0, 1]), "leads"),
         (lambda x: Forecaster(lags=[-1]), "lags"),
         (lambda x: Forecaster(target="5"), "box"),

@@ -501,7 +501,7 @@ def targets(a, b):
     if b.days <= 30 and (not a.is_monthly or a.has_members):
         expected = Refusal("needs one record") if a.has_members else NOT_MONTHLY
     if b.name == "winter-only" and not isinstance(expected, Refusal):
-        expected = Refusal("too short")
+        expected = Refusal("every calendar month")
     yield lambda: model().fit(a.field).target_, expected
     if not isinstance(expected, Refusal):
         months = MONTHLY.of_years(12)
