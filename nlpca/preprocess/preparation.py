@@ -581,4 +581,5 @@ class Preparation(Parameters):
         return regressors.without_terms(field, terms, fitted.regression)
 
     def _for_terms(self) -> "Preparation":
-        return Preparation(anomalies=self.anomalies, detrend=trend_degree(self.detrend))
+        degree = trend_degree(self.detrend)
+        return Preparation(anomalies=self.anomalies, by_member=self.by_member, detrend=degree)

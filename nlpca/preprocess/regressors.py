@@ -18,7 +18,7 @@ from nlpca.parameters import Parameters
 from nlpca.preprocess.samples import storable
 from nlpca.tiles.chunks import map_tiles
 from nlpca.tiles.matrix import TiledMatrix, compact
-from nlpca.tiles.sums import least_squares
+from nlpca.tiles.sums import group_means, least_squares, mean_map
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.pairing import values_at
 
@@ -87,6 +87,22 @@ def with_members_of(field: xr.DataArray, series: xr.DataArray) -> xr.DataArray:
     return series.isel(member=have.get_indexer(wanted))
 
 
+def less_member_means(values: np.ndarray) -> np.ndarray:
+    """(..., time, member) departures from each member's mean in time. Gaps stay NaN."""
+    masked = np.ma.masked_invalid(values)
+    return (masked - masked.mean(axis=-2, keepdims=True)).filled(np.nan)
+
+
+def without_offsets(matrix: TiledMatrix, known: np.ndarray) -> TiledMatrix:
+    """The rows that the (time, member) mask `known` picks, with all members moved to one mean."""
+    matrix, members = matrix.select(rows=np.flatnonzero(known)), np.nonzero(known)[1]
+    if known.shape[1] == 1:
+        return matrix
+    means = group_means(matrix, members, known.shape[1])
+    offsets = (means - mean_map(means)).astype(matrix.dtype)
+    return matrix.map(lambda rows, columns, block: block - offsets[:, columns][members[rows]])
+
+
 def terms_at(
     field: xr.DataArray, n_leading: int, series: list[xr.DataArray], lags: list[int], degree: int
 ) -> xr.DataArray:
@@ -125,13 +141,18 @@ def where_known(field: xr.DataArray, terms: xr.DataArray) -> tuple[xr.DataArray,
 
 
 def fit_terms(field: xr.DataArray, terms: xr.DataArray) -> xr.DataArray:
-    """Maps along `term` of each cell's least-squares coefficients, with the constant first."""
-    rows = terms.values.reshape(-1, terms.sizes["term"])
-    known = np.flatnonzero(~np.isnan(rows).any(axis=1))
-    if len(known) <= rows.shape[1] + 1:
-        raise InputError(f"{len(known)} times are too few for {rows.shape[1]} terms. Use fewer.")
-    matrix = TiledMatrix.of(field.data, terms.ndim - 1).select(rows=known)
-    found = least_squares(matrix, np.column_stack([np.ones(len(known)), rows[known]]))
+    """Maps along `term` of each cell's least-squares coefficients, with the constant first.
+
+    The slopes are those within the members, so offsets between them do not count.
+    """
+    values = np.moveaxis(terms.values.reshape(len(terms), -1, terms.sizes["term"]), -1, 0)
+    known = ~np.isnan(values).any(axis=0)
+    if (count := known.sum()) <= len(values) + known.any(axis=0).sum():
+        raise InputError(f"{count} times are too few for {len(values)} terms. Use fewer.")
+    within = less_member_means(np.where(known, values, np.nan))[:, known]
+    design = np.column_stack([np.ones(count), within.T + values[:, known].mean(axis=1)])
+    matrix = without_offsets(TiledMatrix.of(field.data, terms.ndim - 1), known)
+    found = least_squares(matrix, design)
     return as_maps(found, field, terms.ndim - 1, term=np.arange(len(found)))
 
 

@@ -11,7 +11,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, named
 from nlpca.grids.maps import as_maps
 from nlpca.options import check_number, check_share
-from nlpca.preprocess.regressors import with_members_of
+from nlpca.preprocess.regressors import less_member_means, with_members_of, without_offsets
 from nlpca.statistics.jackknifed import blocks_for, estimate, tested
 from nlpca.statistics.regression import cells_of
 from nlpca.statistics.significance import regress_columns, significant
@@ -48,7 +48,7 @@ def composites(
         Anomalies with any time step, (time, lat, lon).
     index : xarray.DataArray
         Any series, (time,). It is matched to the field by date, as in `regress`. If both have
-        ensemble members, these are pooled.
+        ensemble members, these are pooled, without the offsets between them.
     season : str, sequence of int or None, default "NDJ"
         Consecutive months, by their initials or numbers. Only complete seasons count. With None
         each time is taken by itself, which suits a field of seasonal or annual means.
@@ -93,20 +93,22 @@ def composites(
     axis = TimeAxis.of(anom)
     label = anom.attrs.get("season", axis.period if axis.span > MONTH and axis.period else "ALL")
     x = index.variable.transpose(*samples).values.astype(float).reshape(len(axis.steps), -1)
-    known = x[~np.isnan(x)]
-    x = (x - known.mean()) / known.std() if np.unique(known).size > 1 else 0 * x
+    known, varies = ~np.isnan(x), np.ma.masked_invalid(x).ptp(0).any()
+    x = less_member_means(x)
+    x = x / x[known].std() if varies else 0 * x
     chosen = {"warm": x > threshold, "cold": x < -threshold}  # each (season, member)
     counts = {f"n_{name}": int(seasons.sum()) for name, seasons in chosen.items()}
     if not all(counts.values()):
         raise InputError(
-            f"Of {known.size} complete {label} seasons, {counts['n_warm']} have a high index and "
+            f"Of {known.sum()} complete {label} seasons, {counts['n_warm']} have a high index and "
             f"{counts['n_cold']} a low one, but each composite needs one. Use a longer record or a "
             "lower threshold."
         )
     cells = cells_of(anom, samples)
     anom = anom.transpose(*samples, ..., *cells)
     means = TiledMatrix.of(anom.data, len(samples))
-    warm, cold = (column_means(means[each.ravel()]) for each in chosen.values())
+    level = without_offsets(means, known)
+    warm, cold = (column_means(level[each[known]]) for each in chosen.values())
     membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
     blocks = blocks_for(x, axis.steps) if false_discovery_rate else np.zeros(len(x), int)
     parts = estimate(means, np.array([x, x**2]), membership, blocks)

@@ -12,9 +12,10 @@ import xarray as xr
 
 from nlpca.grids.cells import flat_areas
 from nlpca.notices import warn_of_gap
+from nlpca.preprocess.regressors import less_member_means, without_offsets
 from nlpca.statistics.significance import column_batches, significant
 from nlpca.tiles.matrix import TiledMatrix
-from nlpca.tiles.sums import group_means, group_sums
+from nlpca.tiles.sums import group_sums
 from nlpca.times.blocks import equal_blocks, jackknife
 
 LEAST_TIMES = 10
@@ -40,7 +41,7 @@ def blocks_for(series: np.ndarray, steps: np.ndarray) -> np.ndarray:
     blocks, so that a forcing which they share is not counted once for each.
     """
     times = ~np.isnan(series).all(axis=1)
-    centred = _less_member_means(series[times])
+    centred = np.nan_to_num(less_member_means(series[times]))
     power = np.square(abs(np.fft.rfft(centred, 2 * len(centred), axis=0))).sum(axis=1)
     covariances = np.fft.irfft(power)
     memory = max(int(np.argmax(covariances < covariances[0] / np.e)), 1)
@@ -62,11 +63,7 @@ def estimate(
     and each member has a constant of its own. Rows at which a term is NaN are left out.
     """
     known = ~np.isnan(terms).any(axis=0)
-    times, members = np.nonzero(known)
-    matrix = matrix.select(rows=np.flatnonzero(known))
-    if (n_members := known.shape[1]) > 1:
-        means = group_means(matrix, members, n_members)
-        matrix = matrix.map(lambda rows, columns, block: block - means[:, columns][members[rows]])
+    times, matrix = np.nonzero(known)[0], without_offsets(matrix, known)
     x, z = (_design(each, known) for each in (terms, instruments))
     size, n_blocks = x.shape[1], blocks.max() + 1
     pairs = (z[:, :, None] * x[:, None, :]).reshape(len(x), -1)
@@ -120,14 +117,8 @@ def _solved(sums: np.ndarray, size: int) -> np.ndarray:
 
 def _design(terms: np.ndarray, known: np.ndarray) -> np.ndarray:
     """(known row, 1 + term): the constant, and the terms less each member's mean."""
-    centred = _less_member_means(np.where(known, terms, np.nan))
+    centred = less_member_means(np.where(known, terms, np.nan))
     return np.vstack([np.ones(known.sum()), centred[:, known]]).T
-
-
-def _less_member_means(values: np.ndarray) -> np.ndarray:
-    """(..., time, member) departures from the means in time, with 0 at the gaps."""
-    masked = np.ma.masked_invalid(values)
-    return (masked - masked.mean(axis=-2, keepdims=True)).filled(0)
 
 
 def _p_values(

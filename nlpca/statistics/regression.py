@@ -13,7 +13,7 @@ from nlpca.grids.maps import as_maps, in_order_of, samples_first
 from nlpca.notices import report_dropped
 from nlpca.options import check_count, check_share
 from nlpca.preprocess import regressors
-from nlpca.preprocess.regressors import LONGEST_LAG, Series, with_members_of
+from nlpca.preprocess.regressors import LONGEST_LAG, Series, less_member_means, with_members_of
 from nlpca.statistics.jackknifed import LEAST_TIMES, blocks_for, estimate, tested
 from nlpca.statistics.significance import Regression, regress_columns, significant
 from nlpca.tiles.matrix import TiledMatrix
@@ -42,7 +42,8 @@ def regress(
     series : xarray.DataArray
         An index, (time,), or a model's `scores()`, which give a map for each mode. It is matched
         to the field by date, in any calendar, and whichever has the shorter time step is averaged
-        over the other's periods. If both have ensemble members, these are pooled.
+        over the other's periods. If both have ensemble members, these are pooled, each about its
+        own mean.
     lag : int, default 0
         How many of its time steps the field comes after the series. Negative means before.
     false_discovery_rate : float, default 0.05
@@ -93,7 +94,7 @@ def response(
     Parameters
     ----------
     field, series, lag
-        As for `regress`. Pooled members each get their own constant.
+        As for `regress`.
     given : xarray.DataArray, or a list, dict or Dataset of them, optional
         Other series to hold fixed. They and their squares join the fit, at the series' own times.
     false_discovery_rate : float, default 0.05
@@ -139,13 +140,13 @@ def regress_out(
 ) -> xr.DataArray:
     """Take from each cell its least-squares fit to other series, as for a field without ENSO.
 
-    To refit this in each fold of a validation, or to apply it to new data, use
-    `Preparation(regress_out=series)`.
+    To refit this in each fold of a validation, to apply it to new data, or for `CoupledModes`,
+    use `Preparation(regress_out=series)`.
 
     Parameters
     ----------
     field : xarray.DataArray
-        Anomalies, (time, lat, lon). Ensemble members share one fit.
+        Anomalies, (time, lat, lon). Ensemble members share one fit, whatever their offsets.
     series : xarray.DataArray, or a list, dict or Dataset of them
         Indices, or a model's `scores()`. They are put on the field's times, as by `match_months`.
     degree : {1, 2, 3}
@@ -243,13 +244,13 @@ def sample_dims(field: xr.DataArray, series: xr.DataArray) -> list[Hashable]:
 def _standardised(values: np.ndarray, lag: int, least: int) -> np.ndarray:
     if np.isinf(values).any():
         raise InputError("The series holds infinite values. Turn them into NaN.")
-    known = ~np.isnan(values)
-    if (count := known.any(axis=1).sum()) < least or not np.ptp(values[known]):
+    known, centred = ~np.isnan(values), less_member_means(values)
+    if (count := known.any(axis=1).sum()) < least or not np.ma.masked_invalid(values).ptp(0).any():
         raise InputError(
             f"At lag {lag} the series and the field share {count} times. A regression needs at "
             f"least {least}, over which the series varies."
         )
-    return (values - values[known].mean()) / values[known].std()
+    return centred / centred[known].std()
 
 
 def _response_terms(x: np.ndarray, given: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.memory import available_memory
+from nlpca.preprocess.regressors import less_member_means, without_offsets
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import DesignSums, design_sums
 from nlpca.times.axis import TimeAxis
@@ -37,14 +38,14 @@ def regress_columns(matrix: TiledMatrix, series: np.ndarray, axis: TimeAxis) -> 
     """Regress the columns of `matrix` on each of the (series, time, member) `series`.
 
     The matrix has a row for each time and member. Rows in which any series is NaN are left out,
-    and each cell uses the remaining values that it has.
+    and each cell uses the remaining values that it has. Offsets between members do not count.
     """
     known = ~np.isnan(series).any(axis=0)
     times = known.any(axis=1)
-    centred = np.where(known, series - series[:, known].mean(axis=1)[:, None, None], 0)
+    centred = np.nan_to_num(less_member_means(np.where(known, series, np.nan)))
     shifted = _shifted(centred[:, times], axis.steps[times], axis.steps_per_year or 1)
     design, n_shifts = _design(shifted[:, :, known[times]]).astype(matrix.dtype).T, shifted.shape[1]
-    matrix = matrix.select(rows=np.flatnonzero(known))
+    matrix = without_offsets(matrix, known)
     results = np.full((3, len(series), matrix.shape[1]), np.nan)
     for batch in column_batches(matrix, design.shape[1]):
         sums = design_sums(matrix.select(columns=batch), design)

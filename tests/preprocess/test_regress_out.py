@@ -51,6 +51,18 @@ def test_a_preparation_fits_the_series_with_the_cycle_and_trend_to_the_fitted_ti
     np.testing.assert_allclose(prepare.transform(field), field - design @ fit, atol=1e-6)
 
 
+def test_offsets_between_members_move_no_slope(record):
+    field, index = (xr.concat([x, x.roll(time=30)], "member") for x in record)
+    offsets = xr.DataArray([-3.0, 3], dims="member")
+    moved = regress_out(field + offsets, index + offsets) - regress_out(field, index)
+    assert moved.std("time").max() < 1e-9
+    found, expected = (
+        Preparation(by_member=True, regress_out=index + each).fit_transform(field + each)
+        for each in (offsets, 0)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 def test_winter_means_lose_the_winters_index(record):
     field, index = record
     found = Preparation(season="DJF", regress_out=index).fit_transform(field)

@@ -132,10 +132,18 @@ def test_each_mode_gets_its_map_even_with_gaps_of_its_own(pair):
         xr.testing.assert_allclose(result.sel(mode=mode, drop=True), expected)
 
 
+@pytest.mark.parametrize("function", [regress, composites])
+def test_offsets_between_members_change_nothing(pair, function):
+    field, series = (xr.concat([x, x.roll(time=30), -x], "member") for x in pair)
+    offsets = xr.DataArray([-3.0, 1, 2], dims="member")
+    found = function(field + 2 * offsets, series + offsets)
+    xr.testing.assert_allclose(found, function(field, series), atol=1e-4)
+
+
 def test_members_are_pooled_by_label_and_copies_add_no_evidence(pair):
     field, series = (xr.concat([x, -x], "member").assign_coords(member=["a", "b"]) for x in pair)
     pooled = regress(field, series.isel(member=[1, 0]))
-    x, y = series.values.ravel(), field.values[..., 2, 2].ravel()
+    x, y = ((each - each.mean("time")).values.ravel() for each in (series, field[..., 2, 2]))
     assert pooled.slope[2, 2] == pytest.approx(stats.linregress(x, y).slope * x.std(), abs=1e-5)
     assert regress(field, pair[1]).slope.dims == ("member", "lat", "lon")
     copies = [x.expand_dims(member=3) for x in pair]
