@@ -26,9 +26,6 @@ data:
   by_member: null    # each ensemble member loses its own climatology, unless this is false
   season: null
   detrend: 2
-  regress_out: null  # with the next two, only for train.py: no one series serves every record
-  regress_out_lags: 0
-  regress_out_degree: 1
   running_mean: 1
   low_pass: null
   high_pass: null

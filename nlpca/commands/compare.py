@@ -25,7 +25,8 @@ from nlpca.runs.inputs import named_as_typed
 from nlpca.validation.comparison import Comparison, gathered
 
 _ROWS = "nlpca_rows"  # deleted in the end, so not a name that users' folders have
-_STEPS = [option.name for option in fields(Preparation)]
+# No one series could be regressed out of every record.
+_STEPS = [each.name for each in fields(Preparation) if not each.name.startswith("regress_out")]
 
 # Runs `Jobs.run` once for each record's number, wherever it likes.
 Launcher = Callable[["Jobs"], None]

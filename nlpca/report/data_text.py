@@ -122,7 +122,8 @@ def preparation_steps(data: Any) -> Iterator[str]:
         yield f"took {data.resample} means"
     if data.anomalies:
         base = f" of {' to '.join(map(str, data.base))}" if data.base else ""
-        yield f"subtracted the climatology{base}"
+        whose = "each ensemble member's own" if data.by_member else "the"
+        yield f"subtracted {whose} climatology{base}"
     if data.season is not None:
         months = data.season
         yield f"averaged {months if isinstance(months, str) else f'months {months}'} in each year"
@@ -132,6 +133,8 @@ def preparation_steps(data: Any) -> Iterator[str]:
         yield f"removed a {_TRENDS[trend_degree(data.detrend)]} trend from each cell"
     else:
         yield "removed no trend"
+    if names := getattr(data, "regress_out", None):
+        yield _regressed_out(names, data.regress_out_lags, data.regress_out_degree)
     if data.running_mean > 1:
         yield f"took a centred running mean of {data.running_mean} time steps"
     cuts = {"longer": data.low_pass, "shorter": data.high_pass}
@@ -141,3 +144,14 @@ def preparation_steps(data: Any) -> Iterator[str]:
         yield "smoothed each map with a 1-2-1 filter"
     if data.standardize:
         yield "divided each cell by its standard deviation"
+
+
+def _regressed_out(names: list[str], lags: Any, degree: int) -> str:
+    """A name is that of a box, as in 3.4, or the path of an index's file."""
+    series = listing(f"the index {Path(name).name}" for name in names)
+    details = [f"to degree {degree}"] if degree > 1 else []
+    if np.any(lags):
+        details.append(f"at lags of {listing(np.ravel(lags))} time steps")
+    return (
+        f"regressed out {series} ({', '.join(details)})" if details else f"regressed out {series}"
+    )

@@ -71,11 +71,6 @@ def section(results: Results) -> Section:
 
 
 def methods(results: Results) -> Iterator[str]:
-    if names := (data := results.run.config.data).regress_out:
-        yield (
-            f"Before the fit, we regressed out {listing(Path(name).name for name in names)}, to "
-            f"degree {data.regress_out_degree} and at lags of {data.regress_out_lags} time steps."
-        )
     if tested := results.keys() & {"regression", "regression_on_modes", "composites"}:
         maps = {"Composites" if name == "composites" else "Regressions" for name in tested}
         yield (

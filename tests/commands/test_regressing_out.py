@@ -2,6 +2,7 @@ import pytest
 
 import nlpca
 from nlpca.commands.evaluate import report_page
+from nlpca.report.data_text import preparation_steps
 from nlpca.runs.run import Run
 
 
@@ -15,7 +16,13 @@ def test_a_region_loses_an_index_from_outside_it(fit, sst, source, results_of, t
     for lag in (0, 3):
         assert abs(nlpca.regress(run.model.scores(), index, lag).correlation).max() < 1e-3
     if source == "box":
-        assert "we regressed out 3.4" in report_page(results_of(run)).methods
+        said = "regressed out the index 3.4 (at lags of 0 and 3 time steps)"
+        assert said in report_page(results_of(run)).methods
+
+
+def test_the_methods_say_whose_climatology_was_subtracted():
+    steps = preparation_steps(nlpca.Preparation(by_member=True))
+    assert next(steps) == "subtracted each ensemble member's own climatology"
 
 
 def test_an_unknown_name_is_refused(fit, sst):
