@@ -14,6 +14,7 @@ from nlpca.core.autoencoder.significance import LEAST_SURROGATES, SIGNIFICANCE_L
 from nlpca.core.estimator import Timing
 from nlpca.core.linear import coupling
 from nlpca.core.linear.products import times
+from nlpca.core.linear.removed_terms import RemovedTerms
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
 from nlpca.groups import Groups, nest, unnest
@@ -21,9 +22,9 @@ from nlpca.models.arguments import sample_dim
 from nlpca.models.storage import Stored
 from nlpca.notices import gaps_unreported, report_dropped
 from nlpca.options import check_choice, check_count, check_flag
-from nlpca.preprocess import several
+from nlpca.preprocess import regressors, several
+from nlpca.preprocess.annual_cycle import cycle_terms
 from nlpca.preprocess.preprocessor import FieldData, Preprocessor, as_input
-from nlpca.preprocess.regressors import LONGEST_LAG
 from nlpca.preprocess.rows import tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import Fields, Prepare
@@ -35,6 +36,7 @@ from nlpca.times.lagging import averaged_like, dated_later
 
 _PREPROCESSING = ("prepare", "area_weights", "min_coverage")
 _N_PCS = {"mca": 20, "cca": 10}
+_HIGHEST_TREND = 3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,7 +47,7 @@ class CoupledModes(Stored):
     the two weighted fields. Canonical correlation analysis (CCA) whitens each field's leading
     principal components (PCs) first, and so maximises the correlation. The fit inflates either, so
     each mode also gets a correlation on held-out blocks of time, and a p-value against surrogates
-    that keep the second field's spectra, seasons and trend.
+    that keep the second field's spectra, seasons and trend, or its lack of one.
 
     Parameters
     ----------
@@ -61,8 +63,8 @@ class CoupledModes(Stored):
     n_surrogates : int
         For the p-values. 0 skips the tests.
     n_folds : int
-        Blocks of time that are held out in turn, with a year's gap on each side. 0 skips them. The
-        preparation and the PCs, which know nothing of the other field, are not fitted again.
+        Blocks of time that are held out in turn, with a year's gap on each side. 0 skips them. An
+        annual cycle or trend that was taken out is fitted again in each, as `prepare`'s series are.
     seed : int
         Of the surrogates.
     prepare, area_weights, min_coverage, check_range, device
@@ -132,7 +134,7 @@ class CoupledModes(Stored):
         weights = found.maps[0].split([side.shape[1] for side in sides], dim=1)
         scores = np.stack([times(side, w.T).cpu() for side, w in zip(sides, weights, strict=True)])
         x, z = (pcs[:, :n_pcs] for pcs in found.pcs)
-        columns = found.measures | self._tests(x, z, len(found.maps[0]), places[1])
+        columns = found.measures | self._tests(x, z, len(found.maps[0]), places)
         variables: Any = {name: ("mode", values.cpu().numpy()) for name, values in columns.items()}
         variables["scores"] = ("side", "row", "mode"), scores
         variables["maps"] = ("kind", "mode", "feature"), found.maps.cpu().numpy()
@@ -326,7 +328,7 @@ class CoupledModes(Stored):
     def _check_options(self) -> None:
         check_count("n_modes", self.n_modes, most=100)
         check_choice("method", self.method, _N_PCS)
-        check_count("lag", self.lag, least=-LONGEST_LAG, most=LONGEST_LAG)
+        check_count("lag", self.lag, least=-regressors.LONGEST_LAG, most=regressors.LONGEST_LAG)
         check_count("seed", self.seed, least=0)
         check_flag("check_range", self.check_range)
         several.check_prepare(self.prepare)
@@ -357,20 +359,50 @@ class CoupledModes(Stored):
         report_dropped(len(places[0]), len(keys), "samples, which have no partner at the lag")
         return places
 
-    def _tests(self, x: Tensor, y: Tensor, n_modes: int, rows: np.ndarray) -> dict[str, Tensor]:
+    def _tests(
+        self, x: Tensor, y: Tensor, n_modes: int, places: list[np.ndarray]
+    ) -> dict[str, Tensor]:
         """Each mode's held-out correlation and p-value, from the leading PCs of the paired rows."""
         samples, whiten = self.preprocessor_.samples, self.method == "cca"
-        timing = Timing(samples.steps[rows], samples.members[rows], samples.steps_per_year)
+        timing = Timing(
+            samples.steps[places[1]], samples.members[places[1]], samples.steps_per_year
+        )
         held_out = p_value = x.new_full([n_modes], np.nan)
+        removed = [
+            RemovedTerms.among(x.new_tensor(self._removable_terms(name)[rows]), pcs, timing.members)
+            for name, rows, pcs in zip(self.preprocessor_.names, places, (x, y), strict=True)
+        ]
         if self.n_folds:
             apart = min(timing.steps_per_year or 12, len(np.unique(timing.steps)) // 7)
             gap = fold_gap(apart, look_ahead=samples.look_ahead, look_back=abs(self.lag))
             folds = blocked_folds(timing.steps, self.n_folds, gap=gap)
-            held_out = coupling.held_out_correlations(x, y, n_modes, folds, whiten=whiten)
+            held_out = coupling.held_out_correlations(
+                [x, y], removed, n_modes, folds, whiten=whiten
+            )
         if self.n_surrogates:
             x, y = (pcs / pcs.std(0) if whiten else pcs for pcs in (x, y))
-            p_value = coupling.p_values(x, y, n_modes, timing, self.n_surrogates, self.seed)
+            p_value = coupling.p_values(
+                x, y, removed[1], n_modes, timing, self.n_surrogates, self.seed
+            )
         return {"held_out_correlation": held_out, "p_value": p_value}
+
+    @gaps_unreported()
+    def _removable_terms(self, name: str) -> np.ndarray:
+        """(row, term): a constant, and what the model or the user may have taken from a field."""
+        samples, prepare = self.preprocessor_.samples, self.preprocessor_.preparations[name]
+        time = 2 * (samples.steps - samples.steps.min()) / np.ptp(samples.steps) - 1
+        terms = [np.polynomial.legendre.legvander(time, _HIGHEST_TREND)[:, 1:]]
+        frame, times = samples.frame, samples.positions // samples.frame[0].size
+        if samples.is_dated:
+            terms.append(cycle_terms(samples.time)[times])
+        if prepare and prepare.regress_out:
+            degree = prepare.regress_out_degree
+            lags = regressors.checked_lags(prepare.regress_out_lags, degree)
+            series = regressors.terms_at(
+                frame, frame.ndim, prepare.regress_out.read(), lags, degree
+            )
+            terms.append(np.nan_to_num(samples.unlabel(series)))
+        return np.column_stack([np.ones(len(time)), *(each - each.mean(0) for each in terms)])
 
     @gaps_unreported()
     def _bend_p_value(self) -> float:

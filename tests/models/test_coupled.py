@@ -14,6 +14,7 @@ from benchmarks.null_records import red
 from nlpca import CoupledModes, InputError, Preparation
 from nlpca.core.estimator import Timing
 from nlpca.core.linear import coupling
+from nlpca.core.linear.removed_terms import RemovedTerms
 from nlpca.times.blocks import blocked_folds
 from tests.stray_devices import stray_tensors_rejected
 
@@ -86,6 +87,29 @@ def test_unrelated_red_fields_are_seldom_coupled_and_have_no_held_out_correlatio
     assert found.correlation.mean() > 0.55 and abs(found.held_out_correlation.mean()) < 0.1
 
 
+def test_fields_that_lost_the_same_terms_are_not_coupled_by_that():
+    """Turned phases alone, and folds that refit only the modes, are fooled by these."""
+
+    def ensemble(seed):
+        return xr.concat([red(seed + n)[:120] for n in range(3)], "member")
+
+    prepare = Preparation(by_member=True, detrend=1, regress_out=red(999)[:, :2])
+    model = CoupledModes(n_modes=1, method="cca", n_surrogates=19, prepare=prepare)
+    found = [model.fit({"a": ensemble(n), "b": ensemble(n + 3)}).summary() for n in range(0, 60, 6)]
+    found = xr.concat(found, "seed")
+    assert found.p_value.mean() > 0.3 and found.held_out_correlation.mean() < 0.2
+
+
+def test_each_fold_fits_only_the_terms_that_were_removed():
+    terms = np.polynomial.legendre.legvander(np.linspace(-1, 1, 600), 2)
+    raw = red(0).values + 5 * terms[:, 2:]
+    pcs = raw - terms[:, :2] @ np.linalg.lstsq(terms[:, :2], raw)[0]
+    removed = RemovedTerms.among(torch.tensor(terms), torch.tensor(pcs), np.zeros(600))
+    expected = raw[:400] - terms[:400, :2] @ np.linalg.lstsq(terms[:400, :2], raw[:400])[0]
+    found = removed.taken_from(torch.tensor(pcs), torch.arange(600) < 400)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 def test_a_shared_trend_is_no_coupling_and_hides_none():
     fields = sharing(0, n_shared=1)
     for field in fields.values():
@@ -150,9 +174,10 @@ def test_every_tensor_is_made_on_the_device():
     rows = [(each - each.mean("time")).values for each in (red(0), red(1))]
     with stray_tensors_rejected():
         x, y = coupling.fit(rows, 2, None, "cpu").pcs
-        p = coupling.p_values(x, y, 2, Timing.consecutive(600), 19, 0)
+        removed = RemovedTerms.among(x.new_ones(600, 1), y, np.arange(600) // 300)
+        p = coupling.p_values(x, y, removed, 2, Timing.consecutive(600), 19, 0)
         folds = blocked_folds(np.arange(600), 3, gap=12)
-        held_out = coupling.held_out_correlations(x, y, 2, folds, whiten=True)
+        held_out = coupling.held_out_correlations([x, y], [removed] * 2, 2, folds, whiten=True)
     assert torch.isfinite(p + held_out).all()
 
 

@@ -4,6 +4,7 @@ Both are the singular value decomposition of the cross-covariance of two fields'
 whitens first. So each field is read for its PCs and once more for its maps, and all else is small.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from nlpca.core.devices import choose_device, free_memory, rows_at_once
 from nlpca.core.estimator import Rows, Timing
 from nlpca.core.linear.eof import leading_eofs, movable_work
 from nlpca.core.linear.products import as_tensor, gram, has_whole_rows, times
+from nlpca.core.linear.removed_terms import RemovedTerms
 from nlpca.core.linear.spectrum import leading_eigenpairs
 from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
@@ -114,42 +116,92 @@ def coupled_pairs(x: Tensor, y: Tensor, n_modes: int, *, whiten: bool) -> list[T
 
 
 def held_out_correlations(
-    x: Tensor, y: Tensor, n_modes: int, folds: Folds, *, whiten: bool
+    pcs: list[Tensor], removed: list[RemovedTerms], n_modes: int, folds: Folds, *, whiten: bool
 ) -> Tensor:
     """Each mode's correlation over all test blocks, each scored by a fit without that block."""
-    held_out = x.new_zeros(2, len(x), n_modes)
-    for test, train in torch.tensor(np.stack([folds.test, folds.train], 1), device=x.device):
-        centred = x - x[train].mean(0), y - y[train].mean(0)
-        pairs = coupled_pairs(centred[0][train], centred[1][train], n_modes, whiten=whiten)
-        for side, (pcs, weights) in enumerate(zip(centred, pairs[:2], strict=True)):
-            scores = pcs @ weights
+    held_out = pcs[0].new_zeros(2, len(pcs[0]), n_modes)
+    for test, train in torch.tensor(np.stack([folds.test, folds.train], 1), device=pcs[0].device):
+        x, y = (terms.taken_from(own, train) for terms, own in zip(removed, pcs, strict=True))
+        for side, weights in enumerate(coupled_pairs(x, y, n_modes, whiten=whiten)[:2]):
+            scores = pcs[side] @ weights
             held_out[side, test, : scores.shape[1]] = scores[test] / scores[train].std(0)
     # A fold may flip a mode, but it flips both its scores, so their product keeps its sign.
     return torch.cosine_similarity(held_out[0], held_out[1], dim=0)
 
 
 def p_values(
-    x: Tensor, y: Tensor, n_modes: int, timing: Timing, n_surrogates: int, seed: int
+    x: Tensor,
+    y: Tensor,
+    removed: RemovedTerms,
+    n_modes: int,
+    timing: Timing,
+    n_surrogates: int,
+    seed: int,
 ) -> Tensor:
-    """For each mode of MCA, the chance that unrelated series leave as large a covariance.
+    """For each mode of MCA, the chance that unrelated PCs leave as large a covariance.
 
     Mode k's covariance is the largest that the earlier modes leave. So it is set beside the largest
-    between what they leave of x and surrogates of what they leave of y. The surrogates keep y's
-    trend, since two trends, or two jumps, line up whether or not they are related.
-    For CCA, pass whitened series.
+    between what they leave of x and surrogates of what they leave of y. No one kind of surrogate
+    keeps all that unrelated fields share, so p is the larger of two. For CCA, pass whitened PCs.
     """
-    left, observed, right = torch.linalg.svd(x.T @ y)
-    x, y, time = x @ left, y @ right.T, x.new_tensor(timing.steps - timing.steps.mean())
+    rng, step = np.random.default_rng(seed), rows_at_once(2 * y.numel(), x.device, on_cpu=2**19)
+    counts = [min(step, n_surrogates - start) for start in range(0, n_surrogates, step)]
+    as_large = x.new_ones(2, n_modes)
+    kinds = (
+        _with_turned_phases(y, timing, counts, rng),
+        _with_flipped_cosines(y, removed, timing, counts, rng),
+    )
+    for kind, series in enumerate(kinds):
+        left, observed, right = torch.linalg.svd(x.T @ next(series))
+        for drawn in series:
+            cross = left.T @ (x.T @ drawn) @ right.T
+            for k in range(n_modes):
+                largest = torch.linalg.matrix_norm(cross[:, k:, k:], ord=2)
+                as_large[kind, k] += (largest >= (1 - 1e-9) * observed[k]).sum()
+    return as_large.amax(0) / (1 + n_surrogates)
+
+
+def _with_turned_phases(
+    y: Tensor, timing: Timing, counts: list[int], rng: np.random.Generator
+) -> Iterator[Tensor]:
+    """y, and then batches of surrogates that keep its seasons and what its members share.
+
+    They keep its trend too, since two trends, or two jumps, line up even if they are unrelated.
+    """
+    yield y
+    time = y.new_tensor(timing.steps - timing.steps.mean())
     trend = torch.outer(time, time @ y / (time @ time))
     surrogates = Surrogates(y - trend, timing)
-    rng, step = np.random.default_rng(seed), rows_at_once(surrogates.size, x.device, on_cpu=2**19)
-    as_large = x.new_ones(n_modes)
-    for start in range(0, n_surrogates, step):
-        cross = x.T @ (trend + surrogates.draw(min(step, n_surrogates - start), rng))
-        for k in range(n_modes):
-            largest = torch.linalg.matrix_norm(cross[:, k:, k:], ord=2)
-            as_large[k] += (largest >= (1 - 1e-9) * observed[k]).sum()
-    return as_large / (1 + n_surrogates)
+    for count in counts:
+        yield trend + surrogates.draw(count, rng)
+
+
+def _with_flipped_cosines(
+    y: Tensor, removed: RemovedTerms, timing: Timing, counts: list[int], rng: np.random.Generator
+) -> Iterator[Tensor]:
+    """y, and then batches of surrogates that keep its two ends and lack its `removed` terms.
+
+    Turning phases joins the ends, and gives a detrended record a trend. In red noise the terms of
+    the cosine transform are nearly independent, so their signs are flipped instead.
+    """
+    from scipy.fft import dct, idct
+
+    def as_prepared(series: Tensor) -> Tensor:
+        """Without the terms, but with the covariance matrix of y."""
+        rest = removed.taken_from(series)
+        squares, axes = torch.linalg.eigh(rest.mT @ rest)
+        return rest @ (axes * squares.clamp(min=_ROUNDING).rsqrt()[..., None, :] @ axes.mT * sizes)
+
+    sizes = y.norm(dim=0)
+    yield as_prepared(y / sizes)
+    members = [np.flatnonzero(timing.members == each) for each in np.unique(timing.members)]
+    restored = removed.put_back(y / sizes, timing.steps).cpu().numpy()
+    cosines = [dct(restored[rows].T) for rows in members]
+    for count in counts:
+        drawn = np.empty((count, *y.shape))
+        for rows, own in zip(members, cosines, strict=True):
+            drawn[:, rows] = idct(own * rng.choice([-1, 1], (count, 1, len(rows)))).swapaxes(1, 2)
+        yield as_prepared(y.new_tensor(drawn))
 
 
 def _whitener(series: Tensor) -> Tensor:

@@ -95,7 +95,8 @@ class CoupledWorkflow(Workflow):
         if model.n_surrogates:
             yield (
                 f"Each mode was tested on what the earlier ones leave of {pcs}, against "
-                f"{model.n_surrogates} surrogates with random phases (Prichard and Theiler 1994)."
+                f"{model.n_surrogates} surrogates with random phases (Prichard and Theiler 1994), "
+                "and as many with random signs of their cosine transform. We give the larger p."
             )
         if model.n_folds:
             yield f"The modes were fitted again without each of {model.n_folds} blocks of time."
