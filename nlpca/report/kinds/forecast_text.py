@@ -70,7 +70,7 @@ def outlook(forecast: xr.Dataset, model: Forecaster) -> str:
         edges = f"a phase begins at ±{forecast.attrs['threshold']:g}"
     else:
         lower, upper = (_amount(middle[name], model) for name in ("lower_edge", "upper_edge"))
-        edges = f"near normal is the middle third for that time of year, from {lower} to {upper}"
+        edges = f"near normal for that time of year is from {lower} to {upper}"
     return (
         f"{start}, the forecast of {name} for {_month(middle['valid_time'])} is {mean}, with a 90% "
         f"interval from {low} to {high}. The chances for that month are {chances}, where {edges}. "
