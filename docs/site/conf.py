@@ -1,5 +1,6 @@
 """Sphinx's settings. The sources' root is the repository's, so links work on a code host too."""
 
+import os
 from pathlib import Path
 
 import nbformat
@@ -32,6 +33,9 @@ nb_execution_raise_on_error = True
 nb_execution_show_tb = True
 nb_execution_timeout = 600
 nb_output_stderr = "remove"
+os.environ.pop(
+    "NLPCA_DATA_DIR", None
+)  # the site is the same everywhere, and shows no observed data
 
 templates_path = [str(Path(__file__).with_name("templates"))]
 autosummary_ignore_module_all = False  # the public names are those of `__all__`
