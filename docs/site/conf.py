@@ -33,9 +33,8 @@ nb_execution_raise_on_error = True
 nb_execution_show_tb = True
 nb_execution_timeout = 600
 nb_output_stderr = "remove"
-os.environ.pop(
-    "NLPCA_DATA_DIR", None
-)  # the site is the same everywhere, and shows no observed data
+# The site is the same everywhere, and shows no observed data.
+os.environ.pop("NLPCA_DATA_DIR", None)
 
 templates_path = [str(Path(__file__).with_name("templates"))]
 autosummary_ignore_module_all = False  # the public names are those of `__all__`
