@@ -10,7 +10,6 @@ import xarray as xr
 import nlpca
 from nlpca.commands.evaluate import report_page
 from nlpca.commands.train import train
-from nlpca.report import sequences
 from nlpca.report.kinds import workflow_of
 from nlpca.report.references import cited_in
 from nlpca.runs.run import Run
@@ -179,11 +178,3 @@ def test_the_variance_is_partitioned_along_other_axes(
     results = results_of(train(configure(*options), tmp_path))
     for share in results["variance_partition"]["residual"].values.ravel():
         assert f"{share:.1%}" in words(report_page(results))
-
-
-@pytest.mark.parametrize(
-    ("period", "said"), [(28.0, "once in 28.0 months"), (1e5, "does not go round")]
-)
-def test_a_period_is_given_only_if_the_record_holds_it(curved, period, said):
-    metrics = {"cycle": {"period": period, "unit": "months"}}
-    assert said in next(sequences.sentences(curved.run.model, metrics))

@@ -90,10 +90,17 @@ def test_a_fit_takes_few_reads(climate, exact, saved, on_disk, reads, chunks, mo
     assert_same_modes(model, exact)
 
 
-def test_a_run_takes_one_more_read_to_be_saved(climate, saved, on_disk, reads, configure, tmp_path):  # noqa: F811
+def test_a_run_takes_a_read_for_its_checksum_and_one_to_be_saved(
+    climate,
+    saved,
+    on_disk,
+    reads,
+    configure,  # noqa: F811
+    tmp_path,
+):
     path = saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}})
     train(configure("model=eof", "model.n_modes=10", f"data.path={path}"), tmp_path / "run")
-    assert sum(size for _, size in reads) <= 6 * climate.size
+    assert sum(size for _, size in reads) <= (5 + 2) * climate.size
 
 
 @settings(max_examples=10)

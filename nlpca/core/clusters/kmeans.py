@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.clusters import lloyd_numba
-
 # As in scikit-learn: a start ends once the squares of its centroids' moves add up to no more than
 # this share of a feature's mean variance.
 TOLERANCE = 1e-4
 MOST_ITERATIONS = 300
+_FEW_SAMPLES = 64  # such as a report's events, which take less time than importing Numba
 
 
 def k_means(
@@ -32,7 +31,9 @@ def k_means(
     scaled = ((records - mean) / size).float()
     # The first k seeds of k-means++ are its seeds for k clusters, so all counts share them.
     seeds = _spread_seeds(scaled, rng.random((len(records), n_starts, max(counts))))
-    lloyd = lloyd_numba.lloyd if records.device.type == "cpu" else plain_lloyd
+    lloyd = plain_lloyd
+    if records.device.type == "cpu" and records.shape[1] > _FEW_SAMPLES:
+        from nlpca.core.clusters.lloyd_numba import lloyd
     sizes = torch.tensor(list(counts), device=records.device).repeat_interleave(n_starts)
     centroids, between = lloyd(
         scaled, seeds.repeat(1, len(counts), 1, 1), sizes, tolerance, MOST_ITERATIONS
