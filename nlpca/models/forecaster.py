@@ -189,6 +189,7 @@ class Forecaster(Stored):
         self.check_options()
         self._forget_fit()
         fields = inputs.monthly_fields(data)
+        self.leads_ = self.sorted_leads.tolist()
         self.library_ = learned_library(self, fields)
         self.embedding_ = replace(self.embedding, prepare=self.prepare).fit(fields)
         fitted, own_scores = self.embedding_.preprocessor_, self.embedding_.scores()
@@ -363,7 +364,8 @@ class Forecaster(Stored):
         >>> nlpca.Forecaster(leads=[6, 3]).sorted_leads.tolist()
         [3, 6]
         """
-        return np.array(searched("leads", self.leads))
+        # A fit keeps its own, since the caller may go on to change the list.
+        return np.array(searched("leads", getattr(self, "leads_", self.leads)))
 
     @property
     def preparation_(self) -> Any:
@@ -408,6 +410,7 @@ class Forecaster(Stored):
     def restore(self, groups: Groups) -> None:
         if "given" in groups:
             self.target = groups["given"]["values"]
+        self.leads_ = self.sorted_leads.tolist()
         self.embedding_ = replace(self.embedding, prepare=deepcopy(self.prepare))
         self.embedding_.restore(unnest("embedding", groups))
         self.definition_ = self._make_target().restore(groups)
