@@ -7,6 +7,7 @@
 import pkgutil
 from importlib import import_module
 from inspect import isabstract
+from typing import Any
 
 from nlpca.errors import InputError
 from nlpca.options import check_choice
@@ -28,6 +29,15 @@ def workflow_of(kind: object, option: str = "model.name") -> type[Workflow]:
     }
     check_choice(option, kind, built_in)
     return built_in[str(kind)]
+
+
+def with_embedding_made(options: dict[str, Any], where: str) -> dict[str, Any]:
+    """The options under the key `where`, with a model in place of their `embedding`'s options."""
+    if not isinstance(embedding := options.get("embedding"), dict):
+        raise InputError(f"Choose the embedding as in {where}.embedding.name=isomap.")
+    own = {key: value for key, value in embedding.items() if key != "name"}
+    kind = workflow_of(embedding.get("name"), f"{where}.embedding.name")
+    return options | {"embedding": kind.make_model(own, f"{where}.embedding")}
 
 
 def _workflow_for(model: type) -> type[Workflow]:

@@ -19,7 +19,7 @@ from nlpca.models.forecast_outlook import embedded
 from nlpca.models.forecaster import Forecaster
 from nlpca.plot.forecast_charts import few_leads
 from nlpca.report.document import Figure, Part, Section
-from nlpca.report.kinds import forecast_text, workflow_of
+from nlpca.report.kinds import forecast_text, with_embedding_made
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs import board, folders
 from nlpca.runs.config import LibraryConfig
@@ -43,14 +43,9 @@ class ForecastWorkflow(Workflow):
 
     @classmethod
     def make_model(cls, options: dict[str, Any], where: str) -> Forecaster:
-        if not isinstance(embedding := options.get("embedding"), dict):
-            raise InputError(f"Choose the embedding as in {where}.embedding.name=isomap.")
         if options.get("library") is not None:
             raise InputError("Name the library's runs as in 'library.path=cmip6/*.nc'.")
-        own = {key: value for key, value in embedding.items() if key != "name"}
-        kind = workflow_of(embedding.get("name"), f"{where}.embedding.name")
-        made = kind.make_model(own, f"{where}.embedding")
-        return super().make_model(options | {"embedding": made}, where)
+        return super().make_model(with_embedding_made(options, where), where)
 
     def fit(self, training: Training) -> None:
         runs, fields = _library_runs(self.run.config.library), monthly_fields(training.raw)

@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nlpca import plot
-from nlpca.errors import InputError
 from nlpca.models.regimes import Regimes
 from nlpca.models.regimes_text import sentences
 from nlpca.preprocess.several import unfitted
 from nlpca.report import cautions
 from nlpca.report.document import Figure, Part, Section, Table
-from nlpca.report.kinds import workflow_of
+from nlpca.report.kinds import with_embedding_made
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs import folders
 from nlpca.runs.results import Results
@@ -35,12 +34,7 @@ class RegimesWorkflow(Workflow):
 
     @classmethod
     def make_model(cls, options: dict[str, Any], where: str) -> Regimes:
-        if not isinstance(embedding := options.get("embedding"), dict):
-            raise InputError(f"Choose the embedding as in {where}.embedding.name=isomap.")
-        own = {key: value for key, value in embedding.items() if key != "name"}
-        kind = workflow_of(embedding.get("name"), f"{where}.embedding.name")
-        made = kind.make_model(own, f"{where}.embedding")
-        return super().make_model(options | {"embedding": made}, where)
+        return super().make_model(with_embedding_made(options, where), where)
 
     def fit(self, training: Training) -> None:
         for name, model in self.run.models.items():
