@@ -15,8 +15,8 @@ import xarray as xr
 
 import nlpca
 from nlpca import Forecaster, hindcast
-from nlpca.models.forecast_inputs import at_months
-from nlpca.models.forecast_library import Learned
+from nlpca.models.forecast.inputs import at_months
+from nlpca.models.forecast.library import Learned
 from nlpca.statistics.skill import normal_forecast, phase_of, skill_of
 from nlpca.times.calendar import month_number, month_starts
 

@@ -25,7 +25,7 @@ from .grids.regridding import regrid as regrid
 from .models.coupled import CoupledModes as CoupledModes
 from .models.eof import EOF as EOF
 from .models.event_types import event_types as event_types
-from .models.forecaster import Forecaster as Forecaster
+from .models.forecast.forecaster import Forecaster as Forecaster
 from .models.isomap import Isomap as Isomap
 from .models.nlpca import NLPCA as NLPCA
 from .models.regimes import Regimes as Regimes

@@ -13,11 +13,10 @@ from nlpca.core.lags import lag_windows
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
 from nlpca.memory import require_memory
-from nlpca.models import forecast_inputs as inputs
-from nlpca.models import forecast_outlook as outlook
-from nlpca.models.forecast_library import Learned
-from nlpca.models.forecast_regression import Departures
-from nlpca.models.forecaster import Forecaster, learned_library
+from nlpca.models.forecast import inputs, outlook
+from nlpca.models.forecast.forecaster import Forecaster, learned_library
+from nlpca.models.forecast.library import Learned
+from nlpca.models.forecast.regression import Departures
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
 from nlpca.preprocess.preprocessor import FieldData

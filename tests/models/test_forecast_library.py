@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 
 import nlpca
 from nlpca import Forecaster, InputError, hindcast
-from nlpca.models.forecast_library import _seasonal_ridge
+from nlpca.models.forecast.library import _seasonal_ridge
 
 SHORT = {"leads": [3, 9], "lags": [0, 3, 6, 12]}
 

@@ -57,7 +57,7 @@ def test_no_training_start_touches_the_months_of_a_held_out_block(raw, monkeypat
         assert (folds.test.sum(0) == 1).all()
         return tuned_ridge(starts, targets, folds, **options)
 
-    monkeypatch.setattr("nlpca.models.forecast_regression.tuned_ridge", checked)
+    monkeypatch.setattr("nlpca.models.forecast.regression.tuned_ridge", checked)
     target = nlpca.running_mean(nlpca.nino_index(raw), 3)
     model = Forecaster(target=target, prepare=Preparation(running_mean=3), **SHORT).fit(raw)
     model.leads = [2, 3]

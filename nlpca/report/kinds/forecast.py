@@ -13,10 +13,10 @@ from torch.utils.tensorboard import SummaryWriter
 from nlpca import plot
 from nlpca.conventions.provenance import SIGNED_PHASES
 from nlpca.errors import InputError
-from nlpca.models.forecast_inputs import at_months, monthly_fields
-from nlpca.models.forecast_library import Learned
-from nlpca.models.forecast_outlook import embedded
-from nlpca.models.forecaster import Forecaster
+from nlpca.models.forecast.forecaster import Forecaster
+from nlpca.models.forecast.inputs import at_months, monthly_fields
+from nlpca.models.forecast.library import Learned
+from nlpca.models.forecast.outlook import embedded
 from nlpca.plot.forecast_charts import few_leads
 from nlpca.report.document import Figure, Part, Section
 from nlpca.report.kinds import forecast_text, with_embedding_made

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from nlpca.grids.cells import flat_areas
-from nlpca.models.forecast_outlook import embedded
-from nlpca.models.forecaster import Forecaster
+from nlpca.models.forecast.forecaster import Forecaster
+from nlpca.models.forecast.outlook import embedded
 from nlpca.plot.canvas import described
 from nlpca.plot.forecast_charts import few_leads, forecast_phases
 from nlpca.report.cautions import MUCH_OF_A_SERIES, trend_share

@@ -9,14 +9,14 @@ from scipy.special import ndtri
 from nlpca.conventions.provenance import SIGNED_PHASES, attrs_of
 from nlpca.core.forecasting.normals import Normals
 from nlpca.core.forecasting.ridge import seasonal_spread
-from nlpca.models.forecast_inputs import by_cell
-from nlpca.models.forecast_library import LibraryGuess
-from nlpca.models.forecast_regression import Departures, lagged_starts
+from nlpca.models.forecast.inputs import by_cell
+from nlpca.models.forecast.library import LibraryGuess
+from nlpca.models.forecast.regression import Departures, lagged_starts
 from nlpca.statistics.skill import normal_forecast, skewed
 from nlpca.times.calendar import month_number, month_starts
 
 if TYPE_CHECKING:
-    from nlpca.models.forecaster import Forecaster
+    from nlpca.models.forecast.forecaster import Forecaster
 
 _ENSO_THRESHOLD = 0.5
 _TERCILE = 0.4307273  # of the standard normal distribution

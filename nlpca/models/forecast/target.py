@@ -15,7 +15,7 @@ from nlpca.errors import InputError
 from nlpca.grids.cells import flat_areas
 from nlpca.groups import Groups, nest, unnest
 from nlpca.memory import require_memory
-from nlpca.models.forecast_inputs import checked_series
+from nlpca.models.forecast.inputs import checked_series
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import Preprocessor

@@ -18,13 +18,12 @@ from nlpca.grids.axes import map_dims
 from nlpca.grids.regridding import on_fitted_grid
 from nlpca.groups import Groups, nest, unnest
 from nlpca.memory import require_memory
-from nlpca.models import forecast_inputs as inputs
-from nlpca.models import forecast_library as libraries
-from nlpca.models import forecast_outlook as outlook
 from nlpca.models.eof import EOF
-from nlpca.models.forecast_file import from_group, to_group
-from nlpca.models.forecast_regression import Departures, Regression
-from nlpca.models.forecast_target import Target
+from nlpca.models.forecast import inputs, outlook
+from nlpca.models.forecast import library as libraries
+from nlpca.models.forecast.regression import Departures, Regression
+from nlpca.models.forecast.stored_parts import from_group, to_group
+from nlpca.models.forecast.target import Target
 from nlpca.models.reducer import Reducer
 from nlpca.models.storage import Stored
 from nlpca.notices import warn_of_gap

@@ -17,8 +17,8 @@ from nlpca.core.forecasting.ridge import Starts, seasonal_kernel, seasonal_sprea
 from nlpca.core.lags import lag_windows
 from nlpca.core.linear.eof import leading_eofs
 from nlpca.errors import InputError
-from nlpca.models.forecast_inputs import at_months, by_cell, lead_years
-from nlpca.models.forecast_library import LibraryGuess
+from nlpca.models.forecast.inputs import at_months, by_cell, lead_years
+from nlpca.models.forecast.library import LibraryGuess
 from nlpca.times.axis import look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import month_number

@@ -22,7 +22,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims
 from nlpca.grids.cells import flat_areas
 from nlpca.grids.overlaps import overlap_shares
-from nlpca.models.forecast_inputs import at_months, monthly_field
+from nlpca.models.forecast.inputs import at_months, monthly_field
 from nlpca.notices import report_dropped
 from nlpca.reading.field_files import open_field
 from nlpca.times.axis import look_ahead
