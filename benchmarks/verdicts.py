@@ -1,7 +1,7 @@
 """`python -m benchmarks.verdicts [NAME ...]`: how often is each verdict false, and how often found?
 
-It runs the trials in `benchmarks/claims/`, all or those named, and rewrites their rows of the table
-in docs/verdicts.md. The other rows are kept. Nothing is timed.
+It runs the trials in `benchmarks/claims/`, all or those named, and replaces their lines of
+docs/verdicts.csv. The table in docs/verdicts.md is then written from that file. Nothing is timed.
 """
 
 import argparse
@@ -9,12 +9,13 @@ import logging
 import pkgutil
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
 import nlpca
@@ -23,8 +24,11 @@ from benchmarks.claims import Trial
 from benchmarks.null_records import FIRST_SEED
 
 PAGE = Path(__file__).parents[1] / "docs" / "verdicts.md"
+# Of so many `records` of a `kind`, some are `refused`, and a share of the rest get the verdict.
+COLUMNS = ["verdict", "allowed_percent", "truth", "kind", "records", "refused", "claimed_percent"]
+_ALL_NULLS = "all"
 _HEAD = [
-    "| Verdict | Records of each kind | Allowed, % | False, % | False by kind, % | Found, % |",
+    "| Verdict | Records | Allowed, % | False, % | Worst kind, % | Found, % |",
     "|---|---|---|---|---|---|",
 ]
 _TABLE = re.compile(rf"^{re.escape(_HEAD[0])}\n(\|.*\n)+", re.MULTILINE)
@@ -38,42 +42,45 @@ def trials() -> dict[str, Trial]:
     return {name: import_module(f"{claims.__name__}.{name}").TRIAL for name in names}
 
 
-def rows_of(page: Path) -> dict[str, str]:
-    """The page's rows, by the claim that heads each."""
-    lines = _TABLE.search(page.read_text()).group().splitlines()[len(_HEAD) :]
-    return {line.split(" | ")[0].removeprefix("| "): line for line in lines}
+def claims_of(some_trials: Iterable[Trial]) -> list[str]:
+    """The trials' claims, in the table's order."""
+    return sorted((claim for trial in some_trials for claim in trial.claims), key=str.lower)
 
 
-def write_rows(page: Path, measured: dict[str, str], order: list[str]) -> None:
-    """Put the measured rows in the page's table, which then has a row for each claim in `order`."""
-    rows = rows_of(page) | measured
-    lines = [rows.get(claim, _row(claim, "not measured", "", "", "", "")) for claim in order]
-    page.write_text(_TABLE.sub(lambda _: "\n".join([*_HEAD, *lines, ""]), page.read_text()))
-
-
-def measure(trial: Trial, n_records: int) -> dict[str, str]:
-    """The trial's rows of the table, by claim."""
+def measure(trial: Trial, n_records: int) -> pd.DataFrame:
+    """The trial's rates, with one line for each verdict and kind of record."""
     nulls, true = (
-        {name: _answers(trial, name, case, n_records) for name, case in cases.items()}
+        {kind: _answers(trial, kind, case, n_records) for kind, case in cases.items()}
         for cases in (trial.nulls, trial.true)
     )
-    rows = {}
+    groups = [(False, _ALL_NULLS, n_records * len(nulls), np.concatenate(list(nulls.values())))]
+    groups += [(False, kind, n_records, answers) for kind, answers in nulls.items()]
+    groups += [(True, kind, n_records, answers) for kind, answers in true.items()]
+    lines = []
     for column, claim in enumerate(trial.claims):
-        overall = np.concatenate(list(nulls.values()))[:, column]
-        false = [
-            f"{name} {_rate(answers[:, column], n_records, trial.allowed)}"
-            for name, answers in nulls.items()
-        ]
-        found = [f"{name} {_rate(answers[:, column], n_records)}" for name, answers in true.items()]
-        rows[claim] = _row(
-            claim,
-            n_records,
-            f"{100 * trial.allowed:g}",
-            _rate(overall, len(overall), trial.allowed, ".1f"),
-            ", ".join(false),
-            ", ".join(found),
-        )
-    return rows
+        for truth, kind, records, answers in groups:
+            refused = records - len(answers)
+            percent = 100 * answers[:, column].mean() if len(answers) else np.nan
+            lines.append((claim, 100 * trial.allowed, truth, kind, records, refused, percent))
+    return pd.DataFrame(lines, columns=COLUMNS).round(4)
+
+
+def store(measured: pd.DataFrame, order: list[str], page: Path = PAGE) -> None:
+    """Replace the measured verdicts' lines beside the page, and write its table from them all.
+
+    Verdicts that are not in `order` are dropped.
+    """
+    before = pd.read_csv(page.with_suffix(".csv"))
+    rates = pd.concat([before[~before["verdict"].isin(measured["verdict"])], measured])
+    rates = pd.concat([rates[rates["verdict"] == claim] for claim in order])
+    rates.to_csv(page.with_suffix(".csv"), index=False, float_format="%g")
+    page.write_text(_TABLE.sub(lambda _: table(rates, order), page.read_text()))
+
+
+def table(rates: pd.DataFrame, order: list[str]) -> str:
+    """The page's table, with a row for each verdict in `order`."""
+    rows = [[claim, *_summary(rates[rates["verdict"] == claim])] for claim in order]
+    return "\n".join([*_HEAD, *(f"| {' | '.join(row)} |" for row in rows), ""])
 
 
 def _answers(trial: Trial, name: str, case: Callable[[int], Any], n_records: int) -> np.ndarray:
@@ -90,17 +97,30 @@ def _answers(trial: Trial, name: str, case: Callable[[int], Any], n_records: int
     return np.array(answers, dtype=bool).reshape(-1, len(trial.claims))
 
 
-def _rate(made: np.ndarray, n_records: int, allowed: float = 1, style: str = ".0f") -> str:
-    if not len(made):
+def _summary(rates: pd.DataFrame) -> list[str]:
+    """The cells of one verdict's row."""
+    if rates.empty:
+        return ["not measured", "", "", "", ""]
+    nulls, true = (rates[rates["truth"] == truth].set_index("kind") for truth in (False, True))
+    overall = nulls.loc[_ALL_NULLS]
+    worst = nulls.loc[nulls["claimed_percent"].drop(_ALL_NULLS).fillna(0).idxmax()]
+    return [
+        str(worst["records"]),
+        f"{overall['allowed_percent']:g}",
+        _rate(overall, ".1f"),
+        f"{worst.name}: {_rate(worst)}" if worst["claimed_percent"] > 0 else "",
+        "; ".join(f"{kind}: {_rate(line)}" for kind, line in true.iterrows()),
+    ]
+
+
+def _rate(line: pd.Series, style: str = ".0f") -> str:
+    answered = line["records"] - line["refused"]
+    if not answered:
         return "refused"
-    text = format(100 * made.mean(), style)
-    if binom.sf(made.sum() - 1, len(made), allowed) < _SELDOM:
-        text = f"**{text}**"
-    return text if len(made) == n_records else f"{text} ({n_records - len(made)} refused)"
-
-
-def _row(*cells: object) -> str:
-    return "| " + " | ".join(map(str, cells)) + " |"
+    text = format(line["claimed_percent"], style)
+    claimed = round(answered * line["claimed_percent"] / 100)
+    too_many = binom.sf(claimed - 1, answered, line["allowed_percent"] / 100) < _SELDOM
+    return f"**{text}**" if too_many and not line["truth"] else text
 
 
 def main() -> None:
@@ -112,11 +132,10 @@ def main() -> None:
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no trial {', '.join(sorted(unknown))}; use {', '.join(known)}")
     logging.getLogger("nlpca").setLevel(logging.ERROR)
-    order = sorted((claim for trial in known.values() for claim in trial.claims), key=str.lower)
     for name in options.names or known:
-        rows = measure(known[name], options.records or known[name].n_records)
-        write_rows(PAGE, rows, order)
-        print(*rows.values(), sep="\n", flush=True)
+        measured = measure(known[name], options.records or known[name].n_records)
+        store(measured, claims_of(known.values()))
+        print(table(measured, known[name].claims), flush=True)
 
 
 if __name__ == "__main__":

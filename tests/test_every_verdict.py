@@ -2,6 +2,9 @@
 
 import inspect
 import re
+import shutil
+
+import pandas as pd
 
 import nlpca
 from benchmarks import verdicts
@@ -9,6 +12,8 @@ from benchmarks.claims import Trial
 from tests.test_docstrings import PUBLIC, sections
 
 TRIALS = verdicts.trials()
+CLAIMS = verdicts.claims_of(TRIALS.values())
+RATES = verdicts.PAGE.with_suffix(".csv")
 # What a result holds if it says whether something is real.
 VERDICT = re.compile(r"p_value|significant|verdict|separated|`difference")
 NO_VERDICTS = {"NLPCA.candidates": "its `verdict` says which networks were used"}
@@ -25,9 +30,10 @@ def test_every_public_verdict_has_a_trial():
     assert names - covered - set(NO_VERDICTS) == set(), "Add a module to benchmarks/claims/."
 
 
-def test_the_table_has_one_row_for_each_claim():
-    claims = [claim for trial in TRIALS.values() for claim in trial.claims]
-    assert sorted(verdicts.rows_of(verdicts.PAGE)) == sorted(claims)
+def test_the_table_has_one_row_for_each_claim_and_agrees_with_the_rates():
+    rates = pd.read_csv(RATES)
+    assert set(rates["verdict"]) <= set(CLAIMS)
+    assert f"\n{verdicts.table(rates, CLAIMS)}\n" in verdicts.PAGE.read_text()
 
 
 def test_a_rerun_counts_rightly_and_keeps_the_other_rows(tmp_path):
@@ -41,8 +47,18 @@ def test_a_rerun_counts_rightly_and_keeps_the_other_rows(tmp_path):
         nulls={"even": lambda seed: 2 * seed, "any": lambda seed: seed, "short": refuse},
         true={"odd": lambda seed: 2 * seed + 1},
     )
-    (page := tmp_path / "page.md").write_text(before := verdicts.PAGE.read_text())
-    verdicts.write_rows(page, verdicts.measure(trial, 10), [*verdicts.rows_of(page), "new"])
-    row = "| new | 10 | 5 | **25.0** | even 0, any **50**, short refused | odd 100 |\n"
+    page, rates = (tmp_path / path.name for path in (verdicts.PAGE, RATES))
+    shutil.copy(verdicts.PAGE, page)
+    shutil.copy(RATES, rates)
+    for n_records in (4, 10):
+        verdicts.store(verdicts.measure(trial, n_records), [*CLAIMS, "new"], page)
+    row = "| new | 10 | 5 | **25.0** | any: **50** | odd: 100 |\n"
     assert row in page.read_text()
-    assert page.read_text().replace(row, "") == before
+    assert page.read_text().replace(row, "") == verdicts.PAGE.read_text()
+    assert rates.read_text() == RATES.read_text() + (
+        "new,5,False,all,30,10,25\n"
+        "new,5,False,even,10,0,0\n"
+        "new,5,False,any,10,0,50\n"
+        "new,5,False,short,10,10,\n"
+        "new,5,True,odd,10,0,100\n"
+    )

@@ -29,7 +29,7 @@ class Trial:
     claims : list of str
         Each verdict in a few words, which head its row of the table.
     ask : callable
-        Takes a case's data, and says for each claim whether, or in what share, it was made.
+        Takes a case's data, and says for each claim whether it was made.
     nulls, true : dict
         By name, functions of a seed that give data for which the claims are false, and true.
     n_records : int
