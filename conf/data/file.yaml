@@ -34,11 +34,11 @@ smooth_121: false   # weights 1-2-1 along each horizontal axis
 standardize: false  # divide each cell by its standard deviation
 
 nino_box: "3.4"   # 1+2, 3, 3.4, 4 or monahan
-event_index: oni  # what defines El Nino; or roni, as NOAA now does, which needs SST all round the tropics
-index:            # another index, in place of Nino-3.4 or the SOI from the field
+event_index: oni  # what defines El Niño; or roni, as NOAA now does, which needs SST all round the tropics
+index:            # another index, in place of Niño-3.4 or the SOI from the field
   box: null       # dmi, atl3, or [south, north, west, east]
   minus: null     # a second box, which is subtracted
-  name: null      # for the report; with `path`, it also says that the index is not ENSO's
+  name: null      # for the report. A file is ENSO's if this, or else its own name, holds ONI, RONI or Niño-3.4
   path: null      # a published index; the keys below say how to read it
   column: null    # its name or number
   day_first: null # whether 01/02/1950 is 1 February

@@ -16,6 +16,7 @@ from nlpca import __version__
 from nlpca.enso.boxes import NINO_BOXES
 from nlpca.errors import InputError
 from nlpca.options import check_choice, check_count
+from nlpca.preprocess.several import each_field
 from nlpca.report.kinds import Workflow, workflow_of
 from nlpca.report.kinds.base import Training
 from nlpca.runs import board, folders, further_fields, inputs
@@ -25,6 +26,8 @@ from nlpca.runs.index import checked_box, index_series
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run, read_config
 from nlpca.runs.user_network import imported, trusted_network
+from nlpca.times.axis import TimeAxis
+from nlpca.times.cadence import Cadence
 from nlpca.training.monitor import Monitor
 
 _LIBRARIES = ("torch", "lightning", "numba", "numpy", "xarray", "scikit-learn")
@@ -89,6 +92,7 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
             "label": label,
             "kind": run.config.model["name"],
             **_plain(workflow.metrics(notes)),
+            "time_steps": [Cadence.of(TimeAxis.of(each)).step for each in each_field(all_raw)],
             "checksums": [digest(each) for each in taken.values()],
             "versions": {"nlpca": __version__, **{name: version(name) for name in _LIBRARIES}},
             "notes": notes,

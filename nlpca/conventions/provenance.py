@@ -23,7 +23,7 @@ def attrs_of(data: Any, *names: str) -> dict[Any, Any]:
 
 
 def phases_of(data: object) -> dict[str, str]:
-    """The attribute to pass on if the phases of `data` are not El Nino and La Nina."""
+    """The attribute to pass on if the phases of `data` are not El Niño and La Niña."""
     is_signed = getattr(data, "attrs", {}).get("phases") == SIGNED_PHASES["phases"]
     return dict(SIGNED_PHASES) if is_signed else {}
 

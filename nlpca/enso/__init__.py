@@ -1,1 +1,1 @@
-"""What is particular to El Nino and La Nina: their indices and their events."""
+"""What is particular to El Niño and La Niña: their indices and their events."""

@@ -42,8 +42,8 @@ NO_ALPHA: dict[str, Any] = dict.fromkeys(_ALPHA, np.nan) | {"eofs_mix": False}
 _NAME = "ENSO's asymmetry"
 _LAT, _LON = (-20, 20), (140, 280)
 _EQUATOR = (-5, 5)
-_NEEDED_LON = (160, 270)  # Nino-4 and Nino-3
-_SIGN_LON = (160, 210)  # Nino-4
+_NEEDED_LON = (160, 270)  # Niño-4 and Niño-3
+_SIGN_LON = (160, 210)  # Niño-4
 _LEAST_SHARE = 1e-9  # of PC 1's variance; less is rounding
 # At this p, EOF 2 is turned towards EOF 3 with a standard error of about 10 degrees.
 _SEPARATED = 0.01

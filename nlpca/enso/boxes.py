@@ -43,11 +43,11 @@ class BoxIndex:
 
 _NAMED = {
     **{
-        key: BoxIndex("nino" + re.sub(r"\D", "", key), f"Nino-{key}", (edges,), is_enso=True)
+        key: BoxIndex("nino" + re.sub(r"\D", "", key), f"Niño-{key}", (edges,), is_enso=True)
         for key, edges in NINO_BOXES.items()
     },
     "monahan": BoxIndex(
-        "nino34", "Nino-3.4 (Monahan's box)", (NINO_BOXES["monahan"],), is_enso=True
+        "nino34", "Niño-3.4 (Monahan's box)", (NINO_BOXES["monahan"],), is_enso=True
     ),
     "dmi": BoxIndex("dmi", "Dipole Mode Index", (((-10, 10), (50, 70)), ((-10, 0), (90, 110)))),
     "atl3": BoxIndex("atl3", "ATL3", (((-3, 3), (-20, 0)),)),
@@ -72,7 +72,7 @@ def box_index(
     box : str or (south, north, west, east)
         Degrees, with longitudes going east in either convention. Or a name: "dmi", the Indian
         Ocean's Dipole Mode Index (10S-10N, 50E-70E less 10S-0, 90E-110E); "atl3", the Atlantic
-        Nino (3S-3N, 20W-0); or a region of `nino_index`, such as "3.4".
+        Niño (3S-3N, 20W-0); or a region of `nino_index`, such as "3.4".
     minus : str or (south, north, west, east), optional
         A second box, whose mean anomaly is subtracted.
     base : (int, int), optional
@@ -87,7 +87,7 @@ def box_index(
     -------
     xarray.DataArray
         The index, (time,), in degC if it is given by name and otherwise in the field's units. It
-        is NaN when less than half of a box has data. Unless it is a Nino box, figures and reports
+        is NaN when less than half of a box has data. Unless it is a Niño box, figures and reports
         call its phases "positive" and "negative".
 
     Examples

@@ -1,4 +1,4 @@
-"""El Nino and La Nina events, by the rule of NOAA's Climate Prediction Center."""
+"""El Niño and La Niña events, by the rule of NOAA's Climate Prediction Center."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -17,7 +17,7 @@ _LONGEST_LAG = 1200  # months
 
 
 def enso_phase(index: xr.DataArray, *, threshold: float = 0.5, min_months: int = 5) -> xr.DataArray:
-    """Label each month as El Nino (+1), La Nina (-1) or neutral (0).
+    """Label each month as El Niño (+1), La Niña (-1) or neutral (0).
 
     An event is a run of at least `min_months` at or beyond +-`threshold`, once the index is
     rounded to two decimals and then to one, with ties away from zero. This is the rule of NOAA's
@@ -26,7 +26,7 @@ def enso_phase(index: xr.DataArray, *, threshold: float = 0.5, min_months: int =
     Parameters
     ----------
     index : xarray.DataArray
-        A monthly anomaly along `time` that is positive in El Nino, such as `oni`.
+        A monthly anomaly along `time` that is positive in El Niño, such as `oni`.
     threshold : float, default 0.5
         The size that the rounded index must reach, for either phase.
     min_months : int, default 5
@@ -67,7 +67,7 @@ def known_phase(
     Parameters
     ----------
     index : xarray.DataArray
-        A monthly anomaly along `time` that is positive in El Nino, such as `oni`.
+        A monthly anomaly along `time` that is positive in El Niño, such as `oni`.
     threshold : float, default 0.5
         The size that the rounded index must reach, for either phase.
     min_months : int, default 1
@@ -105,12 +105,12 @@ def known_phase(
 
 
 def enso_events(index: xr.DataArray, *, threshold: float = 0.5, min_months: int = 5) -> xr.Dataset:
-    """List the El Nino and La Nina events that `enso_phase` finds, in order of time.
+    """List the El Niño and La Niña events that `enso_phase` finds, in order of time.
 
     Parameters
     ----------
     index : xarray.DataArray
-        A monthly anomaly along `time` that is positive in El Nino, such as `oni`.
+        A monthly anomaly along `time` that is positive in El Niño, such as `oni`.
     threshold : float, default 0.5
         The size that the rounded index must reach, for either phase.
     min_months : int, default 5

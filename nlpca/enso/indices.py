@@ -1,4 +1,4 @@
-"""The ENSO indices of sea-surface temperature: the Nino boxes, the ONI and the relative ONI."""
+"""The ENSO indices of sea-surface temperature: the Niño boxes, the ONI and the relative ONI."""
 
 import logging
 
@@ -28,7 +28,7 @@ def nino_index(
     base: tuple | None = None,
     is_anomaly: bool | None = None,
 ) -> xr.DataArray:
-    """The mean SST anomaly of a Nino box, weighted by area.
+    """The mean SST anomaly of a Niño box, weighted by area.
 
     Parameters
     ----------
@@ -36,7 +36,7 @@ def nino_index(
         Raw SST or its anomalies, (time, lat, lon), with or without ensemble members. Its units,
         or failing those its standard name or name, must say that it is a temperature.
     region : {"3.4", "1+2", "3", "4", "monahan"}
-        The box. Nino-3.4 is 5S-5N, 170W-120W; Monahan's (2001) is 7S-7N, 171W-119W.
+        The box. Niño-3.4 is 5S-5N, 170W-120W; Monahan's (2001) is 7S-7N, 171W-119W.
     base : (int, int), optional
         The first and last year of the climatology, which is then removed from anomalies too. By
         default the whole record.
@@ -63,7 +63,7 @@ def nino_index(
 
 
 def oni(field: xr.DataArray) -> xr.DataArray:
-    """NOAA's Oceanic Nino Index: the centred 3-month mean of the Nino-3.4 anomaly.
+    """NOAA's Oceanic Niño Index: the centred 3-month mean of the Niño-3.4 anomaly.
 
     The anomaly is against centred 30-year bases that move every five years: 1950-55 use 1936-65,
     1956-60 use 1941-70, and so on. Where the record lacks a base, early years use its first 30
@@ -88,7 +88,7 @@ def oni(field: xr.DataArray) -> xr.DataArray:
     >>> int(june.base_start), int(june.base_end)
     (1941, 1970)
     """
-    nino = _sst_anomaly(field, "Nino-3.4", NINO_BOXES["3.4"])
+    nino = _sst_anomaly(field, "Niño-3.4", NINO_BOXES["3.4"])
     require_monthly(nino, "The ONI")
     years, first_whole, last_whole = _years_of(nino)
     # NOAA's series starts in 1950, a year that it joins to the next five.
@@ -96,13 +96,13 @@ def oni(field: xr.DataArray) -> xr.DataArray:
     latest = last_whole // 5 * 5 - _BASE_YEARS + 1
     starts = np.maximum(np.minimum(centred, latest), first_whole)
     index = running_mean(_departures(nino, starts), 3)
-    return as_index(index, "oni", field, ahead=1, long_name="Oceanic Nino Index", units="degC")
+    return as_index(index, "oni", field, ahead=1, long_name="Oceanic Niño Index", units="degC")
 
 
 def roni(field: xr.DataArray) -> xr.DataArray:
-    """NOAA's Relative Oceanic Nino Index, which discounts the warming of the tropics as a whole.
+    """NOAA's Relative Oceanic Niño Index, which discounts the warming of the tropics as a whole.
 
-    It is the centred 3-month mean of s (N - T), where N and T are the monthly anomalies of Nino-3.4
+    It is the centred 3-month mean of s (N - T), where N and T are the monthly anomalies of Niño-3.4
     and of 20S-20N against 1991-2020, and s = std(N) / std(N - T) for each calendar month, over
     1950-2020. With a warning, a record that lacks some of these years takes its nearest 30 whole
     years as the base, and s from those and what it has of 1950-2020. A record of under ten years
@@ -128,7 +128,7 @@ def roni(field: xr.DataArray) -> xr.DataArray:
     1991
     """
     tropics = _sst_anomaly(field, "The relative ONI", _TROPICS)
-    nino = _sst_anomaly(field, "Nino-3.4", NINO_BOXES["3.4"])
+    nino = _sst_anomaly(field, "Niño-3.4", NINO_BOXES["3.4"])
     require_monthly(nino, "The relative ONI")
     years, first_whole, last_whole = _years_of(nino)
     start = max(min(_RELATIVE_BASE_START, last_whole - _BASE_YEARS + 1), first_whole)
@@ -147,7 +147,7 @@ def roni(field: xr.DataArray) -> xr.DataArray:
     spread = base.groupby(groups).std([dim for dim in base.dims if dim != "series"])
     scale = (spread.isel(series=0) / spread.isel(series=1)).sel(month=groups).drop_vars("month")
     index = running_mean(pair.isel(series=1) * scale, 3)
-    title = "Relative Oceanic Nino Index"
+    title = "Relative Oceanic Niño Index"
     return as_index(index, "roni", field, ahead=1, long_name=title, units="degC")
 
 

@@ -22,7 +22,7 @@ _YEARS_FOR_A_MEAN = 10  # the mean of ten is within a third of a standard deviat
 
 
 def soi(slp: xr.DataArray) -> xr.DataArray:
-    """Monahan's (2001) Southern Oscillation Index, which is negative in El Nino.
+    """Monahan's (2001) Southern Oscillation Index, which is negative in El Niño.
 
     It is the centred 3-month mean of the pressure anomaly at Tahiti less that at Darwin. In each
     month a station takes the anomaly of the nearest cell that has one, within 1,500 km, so gaps

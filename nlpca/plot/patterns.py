@@ -389,7 +389,7 @@ def regression_maps(
     >>> anom = nlpca.anomalies(nlpca.simulated_pacific(years=30))
     >>> figure = nlpca.plot.regression_maps(nlpca.regress(anom, nlpca.nino_index(anom)))
     >>> figure.axes[0].get_title("left")
-    'Regression on Nino-3.4'
+    'Regression on Niño-3.4'
     """
     require(regression, ["slope", "significant"], "regress(field, series)")
     slope, lag = regression["slope"], int(regression.attrs.get("lag", 0))

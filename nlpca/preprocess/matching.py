@@ -10,7 +10,7 @@ from nlpca.tiles.chunks import evenly, map_tiles
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import mean_map, rms
 
-# In standard deviations. The strongest El Nino month of the tropical Pacific lies about 3 from the
+# In standard deviations. The strongest El Niño month of the tropical Pacific lies about 3 from the
 # mean of the anomalies, or 13 from that of four quiet years; its raw SST lies about 40 away.
 _FAR = 15
 _SAMPLED_ROWS, _SAMPLED_CELLS = 61, 509  # primes, so as not to keep step with months or longitudes

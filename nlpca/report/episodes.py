@@ -7,10 +7,9 @@ import xarray as xr
 
 import nlpca
 from nlpca import plot
-from nlpca.conventions.provenance import phases_of
 from nlpca.plot.canvas import phase_styles
 from nlpca.report.document import Figure, Part, Section, Table
-from nlpca.runs.index import phases_defined
+from nlpca.runs.index import event_series, phases_defined
 from nlpca.runs.results import Results, joined
 from nlpca.runs.wording import SKILL_MEANS, as_text
 from nlpca.times.axis import TimeAxis
@@ -27,14 +26,10 @@ def add_results(results: Results) -> None:
         results["analogues"] = nlpca.analogues(
             scores, wanted.of, n=wanted.n, field=field, events=events if is_event else None
         )
+    if "index" not in results:
+        return
     with results.notes.optional("the comparison of months and events"):
-        if events is None and phases_of(results.run.series("index")):
-            raise nlpca.InputError("Events need two years or more of a monthly index.")
-        if events is None:
-            raise nlpca.InputError(
-                "It needs El Niño and La Niña events. Train with a file of the Oceanic Niño Index "
-                "as data.index.path."
-            )
+        event_series(results.run)
         if wanted.of is None:
             last = TimeAxis.of(scores).labels()[-1]
             results["analogues"] = nlpca.analogues(scores, last, n=wanted.n, field=field)

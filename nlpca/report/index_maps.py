@@ -50,7 +50,7 @@ def add_regressions(results: Results) -> None:
 
 
 def composites(results: Results, field: xr.DataArray) -> xr.Dataset:
-    """Those of the run's index, with El Nino as `warm` for an index of ENSO."""
+    """Those of the run's index, with El Niño as `warm` for an index of ENSO."""
     if (index := results.run.series("index")) is None:
         raise InputError("They need an index. Train with data.index.box or data.index.path.")
     sign, rate = index.attrs["warm_sign"], results.config.false_discovery_rate

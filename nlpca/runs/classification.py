@@ -1,4 +1,4 @@
-"""The classification of ENSO phases in a run: its validation and its numbers."""
+"""The classification of the index's phases in a run: its validation and its numbers."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,29 +12,24 @@ import nlpca
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.boxes import NINO_BOXES
 from nlpca.enso.coverage import IndexUnavailableError, covered_box
-from nlpca.errors import InputError
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import Maps, first_field
 from nlpca.runs import board
 from nlpca.runs.config import TrainConfig, build
+from nlpca.runs.index import event_series
 from nlpca.runs.run import Metrics, Run
 from nlpca.times.calendar import month_number, month_starts
 from nlpca.times.leads import valid_time
 from nlpca.times.steps import Step
 
 SAVED = "saved_classifier"  # the analysis that validates classifier.nc
+SUBJECT = "the classification of the index's phases"  # as the log and the notes call it
 _SHARED_OPTIONS = ("protocol", "lead", "dimensions", "drop_neutral", "seed")
 _TARGETS = (1, -1)
 # The two targets' keys in metrics.json, with their names: for ENSO, and for any other index.
 _ENSO_PHASES = {"el_nino": "El Niño", "la_nina": "La Niña"}
 _SIGNED_PHASES = {"positive": "positive", "negative": "negative"}
 PHASE_NAMES = _ENSO_PHASES | _SIGNED_PHASES
-
-
-def subject(run: Run) -> str:
-    """What the notes call the classification."""
-    whose = "the index's" if phases_of(run.series("index")) else "ENSO"
-    return f"the classification of {whose} phases"
 
 
 def unfitted_ssvm(config: TrainConfig) -> Any:
@@ -50,16 +45,7 @@ def validate_and_fit(run: Run, raw: Maps) -> None:
     """Cross-validate the phases into `run.analyses`, and fit `run.classifier` to all months."""
     from nlpca.runs.tseng import tseng_analyses
 
-    wanted, oni = run.config.classification, run.series("oni")
-    if oni is None and phases_of(run.series("index")):
-        raise InputError("Phases need two years or more of a monthly index.")
-    if oni is None:
-        raise InputError(
-            "Phases come from the Oceanic Niño Index (ONI), which needs two years of monthly SST "
-            "over the Nino-3.4 box, without ensemble members. Give an ONI file as data.index.path; "
-            "the Southern Oscillation Index will not do."
-        )
-    phase = nlpca.enso_phase(oni)
+    wanted, phase = run.config.classification, nlpca.enso_phase(event_series(run))
     parts = {"embedding": replace(run.model), "classifier": unfitted_ssvm(run.config)}
     options = parts | {name: getattr(wanted, name) for name in _SHARED_OPTIONS}
     validate = partial(
@@ -112,7 +98,7 @@ def log_curves(writer: SummaryWriter, run: Run) -> None:
 
 
 def _baseline_index(run: Run, raw: xr.DataArray) -> xr.DataArray | None:
-    """The run's Nino-3.4 if the fitted region lacks its box. Otherwise each fold makes its own.
+    """The run's Niño-3.4 if the fitted region lacks its box. Otherwise each fold makes its own.
 
     An index other than ENSO's is always the run's, in the standard deviations of its phases.
     """
@@ -123,7 +109,7 @@ def _baseline_index(run: Run, raw: xr.DataArray) -> xr.DataArray | None:
     if data.index.path is not None or str(data.index.box or data.nino_box) != "3.4":
         return None
     try:
-        covered_box(raw, "Nino-3.4", *NINO_BOXES["3.4"])
+        covered_box(raw, "Niño-3.4", *NINO_BOXES["3.4"])
     except IndexUnavailableError:
         return run.analyses["index"]["index"]
     return None

@@ -1,4 +1,8 @@
-"""The index that a run sets beside its modes, and the series that defines its events."""
+"""The index that a run sets beside its modes, and the series that defines its events.
+
+This is where a run becomes one about ENSO, or not. Any other index is marked with `SIGNED_PHASES`,
+and all wording follows that mark.
+"""
 
 import re
 from dataclasses import replace
@@ -29,15 +33,16 @@ from nlpca.times.pairing import values_at
 from nlpca.times.periods import season_months
 from nlpca.times.steps import MONTH
 
-# Holds every Nino box, and the surroundings of Darwin and Tahiti.
+# Holds every Niño box, and the surroundings of Darwin and Tahiti.
 _ENSO_REGION: dict[str, Any] = {"lat": [-32, 12], "lon": [115, 285], "time": None}
 _TROPICS: dict[str, Any] = {"lat": [-30, 30], "lon": None, "time": None}
 _EVENT_INDICES = {
-    "oni": "the Oceanic Niño Index, a 3-month mean of Nino-3.4,",
-    "roni": "the Relative Oceanic Niño Index, a scaled 3-month mean of Nino-3.4 less the tropics,",
+    "oni": "the Oceanic Niño Index, a 3-month mean of Niño-3.4,",
+    "roni": "the Relative Oceanic Niño Index, a scaled 3-month mean of Niño-3.4 less the tropics,",
 }
 _MARGIN = 10  # degrees of latitude that are read beside a box, to tell the grid's spacing
 _SOI_NAME = re.compile(r"(?<![a-z])soi(?![a-z])|southern.oscillation", re.IGNORECASE)
+_ENSO_NAME = re.compile(r"(?<![a-z])(r?oni(?![a-z])|ni[nñ]o[\W_]?[1-4]|oceanic.ni[nñ]o)", re.I)
 
 
 def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
@@ -51,7 +56,8 @@ def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str,
     if data.index.path is not None:
         found = _published(data, raw, notes)
     elif (wanted := checked_box(data.index)) is None:
-        found = _index_of_field(data, raw, notes)
+        is_enso = data.event_index == "roni" or _is_ensos_field(raw)
+        found = _index_of_field(data, raw, notes) if is_enso else {}
     elif wanted.is_enso:
         found = _index_of_field(replace(data, nino_box=str(data.index.box)), raw, notes)
     else:
@@ -84,10 +90,10 @@ def checked_box(options: IndexConfig) -> BoxIndex | None:
 
 def index_title(run: Run) -> str:
     """The name of the run's index, as it reads in a sentence."""
-    index, path = run.series("index"), run.config.data.index.path
-    if index is None or (path is not None and not phases_of(index)):
-        return f"the index in {Path(path).name}" if path else "the index"
-    title = str(index.attrs.get("long_name", "Nino-3.4"))
+    index, given = run.series("index"), run.config.data.index
+    if given.path is not None and given.name is None:
+        return f"the index in {Path(given.path).name}"
+    title = "the index" if index is None else str(given.name or index.attrs["long_name"])
     return f"the {title}" if title.endswith("Index") else title
 
 
@@ -95,7 +101,7 @@ def index_defined(run: Run) -> str:
     """`index_title` with what the index is, for its first mention at the end of a sentence."""
     data, index, title = run.config.data, run.analyses["index"]["index"], index_title(run)
     if data.index.path is not None:
-        return f"{title}, from {Path(data.index.path).name}" if phases_of(index) else title
+        return f"{title}, from {Path(data.index.path).name}" if data.index.name else title
     if index.attrs["warm_sign"] < 0:
         return f"{title} (SOI), which is the pressure anomaly at Tahiti less that at Darwin"
     return f"{title}, {boxes_defined(data.index.box or data.nino_box, data.index.minus)}"
@@ -105,6 +111,18 @@ def boxes_defined(box: Any, minus: Any) -> str:
     """Such as 'the mean anomaly over 5°S to 5°N, 170°W to 120°W'."""
     boxes = (box_as_text(*edges) for edges in definition(box, minus).boxes)
     return f"the mean anomaly over {' less that over '.join(boxes)}"
+
+
+def event_series(run: Run) -> xr.DataArray:
+    """The series whose runs of months are the events, for a run that has an index."""
+    if (series := run.series("oni")) is not None:
+        return series
+    if run.analyses["index"]["index"].attrs["warm_sign"] < 0:
+        raise InputError(
+            "The Southern Oscillation Index defines no events. Train with a file of the Oceanic "
+            "Niño Index as data.index.path."
+        )
+    raise InputError("Events need two years or more of a monthly index.")
 
 
 def phases_defined(run: Run) -> str:
@@ -122,12 +140,27 @@ def phases_defined(run: Run) -> str:
     )
 
 
+def _is_ensos_field(raw: xr.DataArray) -> bool:
+    """Whether it declares a temperature or a pressure, and spans the equator in the Niño boxes."""
+    if not (is_dated(raw) and {"lat", "lon"} <= set(raw.coords) and quantity_of(raw)):
+        return False
+    lon = raw["lon"] % 360
+    lat = raw["lat"].where((lon >= 160) & (lon < 270))
+    return bool((lat <= 5).any() and (lat >= -5).any())
+
+
+def _require_one_record(raw: xr.DataArray) -> None:
+    if not is_dated(raw) or "lat" not in raw.coords:
+        raise InputError("The index of a box needs dated maps.")
+    if "member" in raw.dims:
+        raise InputError("The index of a box is that of one record, but the data has members.")
+
+
 def _index_of_box(
     data: DataConfig, raw: xr.DataArray, wanted: BoxIndex, notes: Notes
 ) -> dict[str, xr.DataArray]:
     """The user has asked for this index, so a file that cannot give it stops the run."""
-    if not is_dated(raw) or "lat" not in raw.coords or "member" in raw.dims:
-        raise InputError("data.index.box needs one record of dated maps, without ensemble members.")
+    _require_one_record(raw)
     edges = [edge for lat, _ in wanted.boxes for edge in lat]
     lat = [max(min(edges) - _MARGIN, -90), min(max(edges) + _MARGIN, 90)]
     fitted = _monthly(replace(data, lat=lat, lon=None), raw)
@@ -159,9 +192,8 @@ def _monthly(data: DataConfig, raw: xr.DataArray) -> xr.DataArray:
 def _index_of_field(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
     """From the whole file, since the fitted region and period need not hold the boxes and bases."""
     found, quantity = {}, quantity_of(raw)
-    with notes.optional("the ENSO index", cure="Or give data.index.box or data.index.path."):
-        if not is_dated(raw) or "lat" not in raw.coords or "member" in raw.dims:
-            raise InputError("Fit one record of dated maps, without ensemble members.")
+    with notes.optional("the ENSO index", cure="Or give one as data.index.path."):
+        _require_one_record(raw)
         if quantity is None:
             raise InputError(
                 f"Neither its units nor its name says that {raw.name!r} is a temperature or a "
@@ -179,27 +211,30 @@ def _index_of_field(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[s
 
 
 def _published(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
-    """From the file of `data.index`, taken as the ONI unless it is named or warm when negative."""
+    """From the file of `data.index`. It is ENSO's if it is warm when negative, or named as such.
+
+    The name is the user's, or else that of the file and its heading. The values are no guide.
+    """
     options = {key: value for key, value in vars(data.index).items() if key not in ("box", "minus")}
     title = options.pop("name")
     sign = -1 if options.pop("warm_when_negative") else 1
     with named_as_typed(options, "data.index"):
         index, name = read_index(**options), Path(options["path"]).name
-    if (
-        title is None
-        and sign > 0
-        and _SOI_NAME.search(f"{name} {index.attrs.get('long_name', '')}")
-    ):
+    heading = str(index.attrs.get("long_name", ""))
+    if title is None and sign > 0 and _SOI_NAME.search(f"{name} {heading}"):
         raise InputError(
-            f"By its name or heading, {name} holds an SOI, which is negative in El Nino. Add "
-            "data.index.warm_when_negative=true or, if you have negated it already, rename it."
+            f"By its name or heading, {name} holds an SOI, which is negative in El Niño. Add "
+            "data.index.warm_when_negative=true or, if you have negated it already, add "
+            "data.index.name."
         )
     if TimeAxis.of(sparse := index.dropna("time").drop_encoding()).steps_per_year == 1:
         index = sparse  # a table with one month a year is padded to all months
     if is_dated(raw):
         with named_as_typed(["period"], "data" if TimeAxis.of(index).period else "data.index"):
             values_at(index, TimeAxis.of(raw), may_miss=True)  # refuses what cannot be paired
-    if title is not None:
+    title = title or (heading if _ENSO_NAME.search(heading) else Path(name).stem)
+    if sign > 0 and not _ENSO_NAME.search(title):
         return _with_signed_phases(index, title, notes)
+    index = index.assign_attrs(long_name=title, warm_sign=sign)
     is_oni = sign > 0 and TimeAxis.of(index).is_monthly
-    return {"index": index.assign_attrs(warm_sign=sign), **({"oni": index} if is_oni else {})}
+    return {"index": index, "oni": index} if is_oni else {"index": index}

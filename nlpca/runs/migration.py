@@ -64,6 +64,9 @@ def update_run(run: Any, version: int, folder: Path) -> None:
                 group.attrs["caution"] = _OLD_HINDCAST
             if name == "forecast" and not run.model.definition_.is_enso:
                 group.attrs |= SIGNED_PHASES
+            for series in [*group.values(), getattr(run.model, "target_", group)]:
+                if title := series.attrs.get("long_name"):
+                    series.attrs["long_name"] = title.replace("Nino", "Niño")
 
 
 def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
@@ -72,6 +75,8 @@ def _options_from_format_2(options: dict[str, Any]) -> dict[str, Any]:
     data["index"]["period"] = data["by_member"] = None
     data |= {"regress_out": None, "regress_out_lags": 0, "regress_out_degree": 1}
     data["event_index"] = "oni"
+    if (index := data["index"])["path"] and not (index["name"] or index["warm_when_negative"]):
+        index["name"] = "the ONI"  # as any file without a name was taken to be
     for model in (options["model"], *options["variants"].values()):
         if (reducer := model.get("embedding") or model).get("name") == "isomap":
             reducer["min_separation"] = 0

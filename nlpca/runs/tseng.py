@@ -21,7 +21,7 @@ def tseng_analyses(
     neighbour_counts: Sequence[int] = range(8, 61),
     seed: int = 0,
 ) -> dict[str, xr.Dataset]:
-    """Results of `cross_validate`, for El Nino and La Nina along `target`.
+    """Results of `cross_validate`, for El Niño and La Niña along `target`.
 
     tables: the paper's Table 1 (`pca_train_error`, `pca_test_error`) and Table 2.
     neighbour_search: its search over `neighbour_counts`.

@@ -89,7 +89,7 @@ def labels_at(labels: xr.DataArray, axis: TimeAxis, *, later: int = 0) -> xr.Dat
         return values_at(labels, axis, later=later)
     classes = xr.DataArray(np.unique(labels.values[labels.notnull().values]), dims="class")
     shares = values_at((labels == classes).where(labels.notnull()), axis, later=later)
-    # A tie goes to the class that is nearest the mean, so El Nino and La Nina tie as neutral.
+    # A tie goes to the class that is nearest the mean, so El Niño and La Niña tie as neutral.
     votes = shares - 1e-6 * abs(classes - (shares * classes).sum("class"))
     commonest = classes[votes.fillna(0).argmax("class")].where(shares.notnull().all("class"))
     return commonest.rename(labels.name).assign_attrs(labels.attrs)

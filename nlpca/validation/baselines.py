@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def baseline_index(
     task: Classification, dated: DatedSamples, folds: Folds, index: Data | None
 ) -> np.ndarray | None:
-    """The given index, or else the field's own Nino-3.4 if it has one, as (1 or fold, row)."""
+    """The given index, or else the field's own Niño-3.4 if it has one, as (1 or fold, row)."""
     if index is not None:
         return dated.index_of(index, known=task.lead > 0)[None]
     raw, name = first_field(dated.fields), next(iter(by_name(dated.fields)))
@@ -45,7 +45,7 @@ def baseline_index(
         with gaps_unreported():
             return np.array([dated.index_of(nino_index(field)) for field in fields])
     except IndexUnavailableError as error:
-        _log.info("No Nino-3.4 or persistence baseline, unless `index` is given. %s", error)
+        _log.info("No Niño-3.4 or persistence baseline, unless `index` is given. %s", error)
         return None
 
 

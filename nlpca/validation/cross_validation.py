@@ -76,7 +76,7 @@ def cross_validate(
     drop_neutral : bool
         Leave out the months of phase 0.
     index : xarray.DataArray or array, optional
-        The series for the threshold and persistence baselines, by default the field's Nino-3.4.
+        The series for the threshold and persistence baselines, by default the field's Niño-3.4.
         With a `lead` it is the latest value that has seen no more than the map, by its period and
         its attribute `look_ahead`.
     n_folds : int, optional

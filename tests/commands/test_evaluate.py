@@ -94,7 +94,7 @@ def test_a_map_with_no_enso_region_whose_file_then_changes(
     train(configure(f"data.path={tmp_path}/north.nc", "model=isomap", "model.n_modes=2"), tmp_path)
     results = results_of(Run.read(tmp_path))
     assert "pcs" in results and "events" not in results
-    assert "Left out: the classification" in words(report_page(results))
+    assert "Left out: all that needs an index" in words(report_page(results))
     # Two early Januaries change places: the climatology and the latest maps stay as they were.
     order = [12, *range(1, 12), 0, *range(13, len(north))]
     north.copy(data=north.values[order]).to_netcdf(tmp_path / "north.nc")

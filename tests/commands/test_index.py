@@ -8,7 +8,10 @@ from matplotlib.text import Text
 import nlpca
 from nlpca.commands.evaluate import compute_results, evaluate, report_page
 from nlpca.commands.train import train
-from nlpca.runs.index import phases_defined
+from nlpca.conventions.provenance import phases_of
+from nlpca.runs.index import index_series, phases_defined
+from nlpca.runs.inputs import open_raw
+from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
 from tests.made import make_field
 
@@ -55,6 +58,44 @@ def test_a_named_file_gives_composites_in_its_own_season(
     text = words_and_labels(words, results)
     assert "Positive JJA" in text and ", ".join(expected.cold_season.values) in text
     assert not re.findall("(?i)ni[nñ][oa]|enso|warm|cold", text)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "is_enso"),
+    [
+        ("nao.csv", "null", False),
+        ("monitor.csv", "null", False),
+        ("atlantic_nino.csv", "null", False),
+        ("oni.csv", "Mine", False),
+        ("detrend.nino34.csv", "null", True),
+        ("series.csv", "ONI", True),
+    ],
+)
+def test_an_index_is_ensos_only_if_a_name_says_so(configure, sst, tmp_path, file, name, is_enso):
+    nlpca.nino_index(sst).rename("value").to_series().to_csv(path := tmp_path / file)
+    data = configure(f"data.index.path={path}", f"data.index.name={name}").data
+    found = index_series(data, sst, Notes())
+    assert [not phases_of(found[key]) for key in ("index", "oni")] == [is_enso] * 2
+
+
+@pytest.mark.parametrize(
+    ("units", "region", "is_enso"),
+    [
+        ("degC", "lon=[120,280]", True),
+        ("hPa", "lat=[-90,90]", True),
+        ("hPa", "lon=[-80,20]", False),
+        ("degC", "lat=[20,60]", False),
+        ("m", "lon=[120,280]", False),
+    ],
+)
+def test_a_field_is_ensos_only_in_the_equatorial_pacific(
+    configure, tmp_path, units, region, is_enso
+):
+    globe = make_field(36, lat=range(-25, 46, 5), lon=range(0, 360, 5)).assign_attrs(units=units)
+    globe.to_netcdf(path := tmp_path / "globe.nc")
+    data, notes = configure(f"data.path={path}", f"data.{region}").data, Notes()
+    assert ("index" in index_series(data, open_raw(data), notes)) == is_enso
+    assert not notes
 
 
 def test_another_file_is_regressed_on_the_modes_at_a_lag(fit, configure, sst, tmp_path):

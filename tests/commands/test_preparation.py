@@ -103,7 +103,9 @@ def test_undated_data_is_fitted_only_as_it_is_and_on_request(fit, sst):
     run = fit(undated, "data.anomalies=false")
     expected = nlpca.EOF(n_modes=2).fit(sst).scores()
     np.testing.assert_allclose(run.model.scores(), expected, atol=1e-3)
-    assert run.climatology is None and "Left out: the ENSO index" in run.metrics["notes"][0]
+    assert (
+        run.climatology is None and "Left out: all that needs an index" in run.metrics["notes"][0]
+    )
 
 
 def test_without_units_the_name_decides_the_index(fit, sst):

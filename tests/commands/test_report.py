@@ -63,7 +63,7 @@ def test_the_gains_are_those_of_the_model_and_are_told_apart(curved, words):
     assert f"between {low:.1f} and {high:.1f} points" in words(page)
     r = run.metrics["correlations"]["alpha_1"]["index"]
     assert (
-        f"{r:.2f} with Nino-3.4, the mean anomaly over 5°S to 5°N, 170°W to 120°W" in page.summary()
+        f"{r:.2f} with Niño-3.4, the mean anomaly over 5°S to 5°N, 170°W to 120°W" in page.summary()
     )
 
 

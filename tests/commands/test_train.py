@@ -152,7 +152,9 @@ def test_the_index_comes_from_the_whole_file_or_from_a_file_of_its_own(
     configure, sst, sst_file, tmp_path
 ):
     arguments = ["model=eof", "classification.enabled=false", f"data.path={sst_file}"]
-    north = train(configure(*arguments, "data.lat=[10,30]"), tmp_path / "north")
+    north = train(
+        configure(*arguments, "data.lat=[10,30]", "data.index.box=3.4"), tmp_path / "north"
+    )
     np.testing.assert_allclose(north.series("index"), nlpca.nino_index(sst), atol=1e-6)
     (-nlpca.nino_index(sst)).to_series().to_csv(tmp_path / "soi.csv")
     own = [f"data.index.path={tmp_path / 'soi.csv'}", "data.index.warm_when_negative=true"]

@@ -1,7 +1,7 @@
 """The plane that a closed curve goes round.
 
 From random weights a circular bottleneck seldom winds round anything: it settles on an open arc.
-And the loop of least error need not be the cycle: in raw SST it is bent by El Nino, which has more
+And the loop of least error need not be the cycle: in raw SST it is bent by El Niño, which has more
 variance than the annual cycle's second dimension. So networks start wound round a plane and, where
 the series has a regular cycle, their encoders see that cycle's plane alone.
 """

@@ -14,7 +14,7 @@ from scipy.special import fdtrc, fdtri, stdtr
 from nlpca.core.autoencoder.bends import ANGLES, Shape, products
 from nlpca.times.blocks import equal_blocks, jackknife
 
-# In blocks. Three years hold both the rise and the decay of an El Nino.
+# In blocks. Three years hold both the rise and the decay of an El Niño.
 _RUN = 3
 _LEAST_RUNS, _MOST_RUNS = 12, 20
 # An S is the rarer bend, and gets a fifth of an arch's chances of a false alarm.

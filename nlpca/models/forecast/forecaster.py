@@ -44,7 +44,7 @@ _LEAST_RIDGE = 1e-6
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Forecaster(Stored):
-    """Forecast Nino-3.4, another monthly index or a whole field, with probabilities.
+    """Forecast Niño-3.4, another monthly index or a whole field, with probabilities.
 
     What is forecast is the departure from the target's own annual cycle and trend. At each lead it
     is regressed on the embedding's recent scores x, by kernel ridge regression with the kernel
@@ -58,7 +58,7 @@ class Forecaster(Stored):
     leads : sequence of int
         Months after the last month seen.
     target : str, (south, north, west, east) or xarray.DataArray, optional
-        Nino-3.4 by default. A name or a box as for `box_index` is the field's mean anomaly against
+        Niño-3.4 by default. A name or a box as for `box_index` is the field's mean anomaly against
         the climatology of `prepare`, or the field's plain mean if it has none. A series is taken as
         it is, or as monthly means if it is finer. "field" forecasts the field's maps.
     minus : str or (south, north, west, east), optional
@@ -67,7 +67,7 @@ class Forecaster(Stored):
         Which of several fields holds the box, or is forecast. By default the first.
     threshold : float, optional
         The upper phase is at or above this value of the target, and the lower at or below minus it.
-        By default it is 0.5 for a Nino box, or a series whose name holds Nino, ONI or RONI.
+        By default it is 0.5 for a Niño box, or a series whose name holds Niño, Nino, ONI or RONI.
         Any other target, and one that was never negative, is cut at its calendar month's terciles.
     library : list or dict, optional
         Free runs of climate models, of the target's field: monthly, raw or anomalies, on any grids
@@ -181,7 +181,7 @@ class Forecaster(Stored):
         >>> import nlpca
         >>> sst = nlpca.simulated_pacific(years=20)
         >>> nlpca.Forecaster(target="3").fit(sst).target_.long_name
-        'Nino-3'
+        'Niño-3'
         """
         if y is not None:
             raise InputError("To forecast a series, give it as Forecaster(target=series).")

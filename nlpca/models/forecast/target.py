@@ -55,7 +55,7 @@ class Target:
 
     @property
     def is_enso(self) -> bool:
-        """Whether it is a Nino box, or a series that is named as one."""
+        """Whether it is a Niño box, or a series that is named as one."""
         if isinstance(self.given, xr.DataArray):
             name = self.given.attrs["long_name"]
             return bool(_NAMED_FOR_ENSO.search(name)) and not phases_of(self.given)

@@ -58,9 +58,9 @@ class EmbeddingWorkflow(ReducerWorkflow):
         for name in self.run.models:
             training.stage(f"Fitting the {fit_title(name)}")
             self.fit_model(name, training)
-        if self.run.config.classification.enabled:
-            with training.notes.optional(classification.subject(self.run)):
-                training.stage(f"Cross-validating {classification.subject(self.run)}")
+        if self.run.config.classification.enabled and "index" in self.run.analyses:
+            with training.notes.optional(classification.SUBJECT):
+                training.stage(f"Cross-validating {classification.SUBJECT}")
                 classification.validate_and_fit(self.run, training.raw)
 
     def metrics(self, notes: Notes) -> Metrics:

@@ -62,7 +62,7 @@ class NLPCAWorkflow(ReducerWorkflow):
                 )
         wanted = run.config.classification
         if wanted.lead or wanted.dimensions or wanted.drop_neutral or wanted.paper_tables:
-            notes.leave_out(classification.subject(run), "It takes model=isomap or eof.")
+            notes.leave_out(classification.SUBJECT, "It takes model=isomap or eof.")
 
     def model_metrics(self, name: str) -> Metrics:
         return {f"mode_{n}": row for n, row in summary_rows(self.run.models[name]).items()}
@@ -134,6 +134,7 @@ class NLPCAWorkflow(ReducerWorkflow):
         if results.has_map:
             with results.notes.optional("the correlation maps"):
                 self._add_correlation_maps(results, field)
+        if results.has_map and "index" in results:
             with results.notes.optional("the composites"):
                 self._add_composites(results, field)
 

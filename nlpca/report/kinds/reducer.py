@@ -37,6 +37,11 @@ class ReducerWorkflow(Workflow):
                 model.align_signs(index, modes=[1])
 
     def metrics(self, notes: Notes) -> Metrics:
+        if "index" not in self.run.analyses:
+            notes.leave_out(
+                "all that needs an index, such as regressions, events and their classification",
+                "Train with data.index.box or data.index.path.",
+            )
         return super().metrics(notes) | sequences.metrics(self.run.model)
 
     def answer(self) -> Iterator[Part]:
