@@ -1,6 +1,7 @@
 """Sphinx's settings. The sources' root is the repository's, so links work on a code host too."""
 
 import os
+import sys
 from pathlib import Path
 
 import nbformat
@@ -21,10 +22,14 @@ html_static_path = ["static"]
 html_css_files = ["site.css"]
 
 extensions = ["myst_nb", "sphinx.ext.autosummary", "sphinx.ext.napoleon", "sphinx_external_toc"]
+sys.path.append(str(Path(__file__).with_name("hooks")))
+extensions += ["formulas", "notebook_pages", "reference_links"]
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "outputs", "docs/site/templates"]
 external_toc_path = "docs/site/contents.yml"
 myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]
+html_math_renderer = "mathml"
 suppress_warnings = ["etoc.toctree"]  # autosummary lists its own pages, outside contents.yml
 
 nb_execution_mode = "force"
@@ -47,7 +52,7 @@ napoleon_use_rtype = False
 
 def check_notebooks(app: Sphinx, error: Exception | None) -> None:
     """Warn unless each notebook drew a figure and said that its data is simulated."""
-    if error:
+    if error or app.config.nb_execution_mode == "off":
         return
     for source in sorted(Path(app.srcdir).glob("notebooks/*.ipynb")):
         executed = Path(app.env.mystnb_config.output_folder, "notebooks", source.name)
