@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nlpca.core.autoencoder.stopping import LEAST_GAIN, MAX_ITERATIONS, draw_counts
+from nlpca.core.autoencoder.policy import LEAST_GAIN, MAX_ITERATIONS
+from nlpca.core.autoencoder.stopping import draw_counts
 
 _PATIENCE = 50
 # Validating after every iteration would make the optimiser evaluate each point twice.

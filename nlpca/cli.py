@@ -25,6 +25,7 @@ from nlpca.errors import ConvergenceError, InputError, NotEnoughMemoryError
 from nlpca.runs.comparison_config import CompareConfig
 from nlpca.runs.config import EvaluateConfig, TrainConfig, explain, literal, typed
 from nlpca.runs.folders import find, note_failure, note_latest
+from nlpca.threads import all_threads
 from nlpca.tiles.passes import on_cluster
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def _train(options: DictConfig, folder: Path, resume: str, **how: Any) -> None:
         if config.repeat:
             config = repeated(find(config.repeat), HydraConfig.get().overrides.task)
         _limit_threads(HydraConfig.get().launcher)  # now that the libraries are loaded
-        with on_cluster(config.scheduler):
+        with on_cluster(config.scheduler), all_threads():
             train(config, folder, **how)
     except (KeyboardInterrupt, SystemExit) as stop:
         # Any other exit is submitit's, which has put the job back in the queue.
@@ -154,7 +155,7 @@ def _evaluate_job(options: DictConfig) -> None:
         folder = find(config.run)
         from nlpca.commands.evaluate import evaluate
 
-        with on_cluster(config.scheduler):
+        with on_cluster(config.scheduler), all_threads():
             evaluate(config, folder)
 
 

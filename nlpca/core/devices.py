@@ -1,27 +1,16 @@
 """Choosing where a fit runs."""
 
-import os
-import sys
-from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 
 from nlpca.errors import InputError
 from nlpca.memory import available_memory
+from nlpca.threads import Result, share_out
 
 # Starting CUDA and Triton takes about 3 s, in which a CPU does about this many multiply-adds.
 _WORTH_A_GPU = 1e11
-
-
-def _forget_threads() -> None:
-    """A forked process, as in a `Pool`, lacks its parent's threads and would wait for ever."""
-    torch.set_num_threads(1)  # OpenMP's; Numba's kernels follow this setting
-    if threaded := sys.modules.get("dask.threaded"):
-        vars(threaded).update(default_pool=None, pools=defaultdict(dict))
-
-
-if hasattr(os, "register_at_fork"):  # not on Windows
-    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def choose_device(device: str, *, work: float) -> torch.device:
@@ -65,3 +54,18 @@ def free_memory(device: torch.device) -> int:
 def rows_at_once(row_size: int, device: torch.device, *, on_cpu: int = 2**17) -> int:
     """How many rows of scratch to work on: a cache-full on a CPU, and far more on a GPU."""
     return max(1, (on_cpu if device.type == "cpu" else 2**24) // row_size)
+
+
+def row_slices(
+    n_rows: int, row_size: int, device: torch.device, *, on_cpu: int = 2**17
+) -> list[slice]:
+    """`n_rows` cut into runs of `rows_at_once`."""
+    step = rows_at_once(row_size, device, on_cpu=on_cpu)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def map_on(
+    device: torch.device, work: Callable[[Any], Result], parts: Iterable[Any]
+) -> list[Result]:
+    """`work` on each of `parts`: shared out between a CPU's cores, and in turn on a GPU."""
+    return share_out(work, parts) if device.type == "cpu" else list(map(work, parts))

@@ -1,25 +1,20 @@
-"""Compiling Numba kernels: a disk cache that is never out of date, and safe use of threads."""
+"""Compiling Numba kernels: a disk cache that is never out of date, and running them on threads."""
 
 import ast
 import hashlib
 import inspect
 import logging
 import sys
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numba
-import torch
-from numba.core import cgutils, event
+from numba.core import event
 
-from nlpca.core.lanes import intrinsic
-
-# Numba's `workqueue` threading layer aborts Python if two threads enter it at once.
-_WORKQUEUE_LOCK = threading.Lock()
+from nlpca.threads import share_out, thread_budget
 
 
 class _CompilingNotice(event.Listener):
@@ -63,47 +58,19 @@ def kernel(**options: Any) -> Callable[[Any], Any]:
     return compile_lazily
 
 
-def threaded_kernel(function: Callable[..., None]) -> Callable[..., Callable[[], None]]:
-    """Turn `function(thread, n_threads, *arguments)` into `bind(*arguments)`.
+def threaded_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function(thread, n_threads, *arguments)`, to be called with `arguments` alone.
 
-    Each call of what `bind` returns runs the function once on every thread. The threads call it by
-    its address, since Numba takes seconds to optimise a large function again inside a `prange`.
-    One thread leaves Numba's pool alone. A forked process needs that, as GNU OpenMP's pool does not
-    survive a fork.
+    It then runs once for each of `thread_budget()` threads. Numba's own threads are not used: they
+    spin, and survive neither a fork nor, on macOS, two callers.
     """
     compiled = kernel(nogil=True, error_model="numpy", _nrt=False)(function)
 
-    def bind(*arguments: Any) -> Callable[[], None]:
-        if (n_threads := share_torch_threads()) == 1:
-            return partial(compiled, 0, 1, *arguments)
-        compiled.compile(signature := tuple(map(numba.typeof, (0, 1, *arguments))))
-        built = compiled.overloads[signature]
-        address = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
+    def run(*arguments: Any) -> None:
+        n_threads = thread_budget()
+        share_out(lambda thread: compiled(thread, n_threads, *arguments), range(n_threads))
 
-        def run() -> None:
-            with _thread_pool_guard():
-                _on_threads(address, n_threads, arguments)
-
-        return run
-
-    return bind
-
-
-def share_torch_threads() -> int:
-    """Give Numba as many threads as torch has, so that one setting limits both. Returns them."""
-    torch_threads = torch.get_num_threads()
-    threads = min(torch_threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if threads > 1:
-        numba.set_num_threads(threads)
-        # Numba's OpenMP layer resets the shared thread count when it first starts.
-        torch.set_num_threads(torch_threads)
-    return threads
-
-
-@cache
-def _thread_pool_guard() -> AbstractContextManager[Any]:
-    numba.get_num_threads()  # Numba chooses its layer on first use.
-    return _WORKQUEUE_LOCK if numba.threading_layer() == "workqueue" else nullcontext()
+    return run
 
 
 def sources_behind(module: str) -> dict[str, str]:
@@ -128,23 +95,3 @@ def _imported_names(source: str) -> list[str]:
         elif isinstance(node, ast.ImportFrom):
             names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
     return names
-
-
-@intrinsic
-def _call(_: Any, address: Any, thread: Any, n_threads: Any, arguments: Any) -> Any:
-    """Call a compiled function that returns nothing with (thread, n_threads, *arguments)."""
-    kinds = (numba.intp, numba.intp, *arguments)
-
-    def generate(context: Any, builder: Any, _: Any, given: Any) -> None:
-        kind = context.call_conv.get_function_type(numba.none, kinds)
-        function = builder.inttoptr(given[0], kind.as_pointer())
-        values = (*given[1:3], *cgutils.unpack_tuple(builder, given[3]))
-        context.call_conv.call_function(builder, function, numba.none, kinds, values)
-
-    return numba.none(numba.intp, numba.intp, numba.intp, arguments), generate
-
-
-@kernel(parallel=True)
-def _on_threads(address: int, n_threads: int, arguments: tuple[Any, ...]) -> None:
-    for thread in numba.prange(n_threads):
-        _call(address, thread, n_threads, arguments)

@@ -34,6 +34,7 @@ from nlpca.preprocess.lagged_pcs import basis_from_dataset, basis_to_dataset
 from nlpca.preprocess.piles import share_at_bound
 from nlpca.preprocess.preprocessor import FieldData, as_input
 from nlpca.preprocess.several import Maps, each_field
+from nlpca.threads import one_thread
 from nlpca.training.estimator import NLPCAEstimator
 from nlpca.training.monitor import Monitor
 from nlpca.training.search import Grid
@@ -156,6 +157,7 @@ class NLPCA(Reducer):
             options["n_surrogates"] = 0
         return NLPCAEstimator(grids=self._grids(), **options)
 
+    @one_thread()
     def fit(
         self,
         data: FieldData,

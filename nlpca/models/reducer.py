@@ -26,6 +26,7 @@ from nlpca.preprocess.layout import Matrix, Samples
 from nlpca.preprocess.preprocessor import Data, FieldData, Preprocessor, without_tensor
 from nlpca.preprocess.rows import in_batches, squared_lengths
 from nlpca.preprocess.several import Maps, Prepare
+from nlpca.threads import all_threads, one_thread
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis
 from nlpca.times.pairing import paired
 
@@ -127,7 +128,8 @@ class Reducer(Stored):
         (120, 3)
         """
         rows = self.fit_rows(data, sample_dim(y, dim))
-        self.estimator_: Any = self.make_estimator().fit(rows, self.timing_)
+        with all_threads():  # for a user's own estimator; ours set their limits themselves
+            self.estimator_: Any = self.make_estimator().fit(rows, self.timing_)
         self.tables_ = self._tabulate(rows)
         return self
 
@@ -408,6 +410,7 @@ class Reducer(Stored):
         self._keep_fit_with(prepare=several.unfitted(preparation))
         return self
 
+    @one_thread()
     def fit_rows(self, data: FieldData, dim: str = "time") -> Matrix:
         """Do the first half of `fit`: prepare the data, and turn its maps into rows of a matrix.
 

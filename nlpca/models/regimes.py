@@ -25,6 +25,7 @@ from nlpca.options import check_count, searched
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.rows import in_batches
 from nlpca.preprocess.several import Maps, Prepare, check_prepare
+from nlpca.threads import one_thread
 from nlpca.times.calendar import month_number
 
 _LEAST_SAMPLES, _MOST_REGIMES = 30, 26
@@ -81,6 +82,7 @@ class Regimes(Stored):
     def __post_init__(self) -> None:
         self._check_options()
 
+    @one_thread()
     def fit(self, data: FieldData, y: object = None, *, dim: str = "time") -> Self:
         """Find the clusters, and test them.
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from nlpca.errors import InputError
 from nlpca.memory import release_freed_memory
+from nlpca.threads import thread_budget
 
 Result = TypeVar("Result")
 
@@ -57,7 +58,7 @@ def run_pass(
             return parts[0].compute()
     # BLAS's threads are shared out, so a limit such as OMP_NUM_THREADS holds here too.
     blas = ThreadpoolController().select(user_api="blas")
-    allowed = min((pool["num_threads"] for pool in blas.info()), default=_MOST_THREADS)
+    allowed = thread_budget()
     n_threads = dask.config.get("num_workers", None) or min(allowed, _MOST_THREADS)
     release_freed_memory()  # a sixth of a large fit's peak
     with ThreadPoolExecutor(n_threads) as pool, blas.limit(limits=max(allowed // n_threads, 1)):

@@ -6,11 +6,13 @@ from nlpca.core.autoencoder.agreement import pairwise_nmsd
 from nlpca.core.autoencoder.ensemble import Cohort, resample_blocks
 from nlpca.core.autoencoder.modes import Manifold, principal_plane
 from nlpca.core.autoencoder.selection import medoid
+from nlpca.threads import one_thread
 from nlpca.training.task import Stream, Task
 
 BOOTSTRAP_NETWORKS = 5
 
 
+@one_thread()
 def refit_resamples(
     task: Task, *, width: int, penalty: float, n_resamples: int, seed: int
 ) -> tuple[list[Manifold], np.ndarray]:

@@ -22,6 +22,7 @@ from nlpca.core.devices import choose_device
 from nlpca.core.estimator import Rows, Timing
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
+from nlpca.threads import one_thread
 from nlpca.training.monitor import Monitor
 from nlpca.training.search import Grid, Search, chosen_manifold, search, support
 from nlpca.training.task import Stream, Task
@@ -77,6 +78,7 @@ class NLPCAEstimator:
         """The fitted rows' PCs, (sample, pc), in main memory."""
         return self.eof_.scores_.cpu()
 
+    @one_thread()
     def fit(self, rows: Rows, timing: Timing, *, monitor: Monitor | None = None) -> Self:
         pcs = self._fit_eofs(rows, timing)
         self.blocks_ = (

@@ -109,5 +109,5 @@ def _collect(problem: Problem, descent: Descent) -> Networks:
         train_error=best.train_error,
         validation_error=best.validation_error,
         whole_error=best.whole_error,
-        iterations=descent.stopping.iterations,
+        iterations=descent.progress.iterations.long(),
     )

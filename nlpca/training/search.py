@@ -23,6 +23,7 @@ from nlpca.core.autoencoder.selection import (
     pooled,
 )
 from nlpca.core.autoencoder.stopping import fold_counts
+from nlpca.core.devices import map_on
 from nlpca.training.task import Stream, Task
 
 # Of each setting and seed, on a record of at least `_SHORT_RECORD` samples: three rounds of
@@ -82,14 +83,18 @@ def search(
         fev = task.fev(networks.whole_error)
         cost = networks.whole_error * inconsistency
         passed = is_candidate(networks.train_error, networks.validation_error).view(-1, size)
-        for number, setting in enumerate(settings):
+
+        def assessed(number: int) -> Setting:
             candidates = number * size + passed[number].nonzero()[:, 0]
-            if len(candidates):
-                pairwise = agreement.pairwise_nmsd(networks[candidates], series)
-                nmsd[candidates] = pairwise[medoid(pairwise)]
-                settings[number] = assess(
-                    setting, rule, candidates, pairwise, fev[candidates], cost[candidates]
-                )
+            if not len(candidates):
+                return settings[number]
+            pairwise = agreement.pairwise_nmsd(networks[candidates], series)
+            nmsd[candidates] = pairwise[medoid(pairwise)]
+            return assess(
+                settings[number], rule, candidates, pairwise, fev[candidates], cost[candidates]
+            )
+
+        settings = map_on(series.device, assessed, range(len(settings)))
         if rule == "consensus" and len(settings) > 1:
             block_scores, n_scored = _held_out_scores(task, grid, networks)
             means = block_scores.sum(1) / n_scored

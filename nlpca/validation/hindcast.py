@@ -23,6 +23,7 @@ from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.significance import significant
 from nlpca.statistics.skill import phase_of, skill_of
+from nlpca.threads import one_thread
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_name, month_number
@@ -31,6 +32,7 @@ BASELINES = ("persistence", "climatology", "linear_inverse_model", "autoregressi
 _LEVEL = 0.025  # one side of a 95% interval
 
 
+@one_thread()
 def hindcast(
     forecaster: Forecaster,
     data: FieldData,

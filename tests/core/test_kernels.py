@@ -1,4 +1,4 @@
-"""The kernels' disk cache, and their use from threads and forked processes."""
+"""The kernels' disk cache."""
 
 import importlib
 import sys
@@ -86,9 +86,8 @@ def test_the_real_kernels_are_keyed_on_what_they_import(module, needed):
 
 def test_no_kernel_uses_numbas_own_cache_key_or_threads_directly():
     for path in Path(nlpca.__file__).parent.rglob("*.py"):
-        if path.name != "kernels.py":
-            assert "jit(cache=True" not in path.read_text(), path
-            assert "jit(parallel=True" not in path.read_text(), path
+        assert "parallel=True" not in path.read_text(), path
+        assert path.name == "kernels.py" or "jit(cache=True" not in path.read_text(), path
 
 
 def test_the_first_compilation_is_announced_and_a_cached_one_is_not(tmp_path):
@@ -100,42 +99,3 @@ def test_the_first_compilation_is_announced_and_a_cached_one_is_not(tmp_path):
     """
     said = [run_forked(script, env={"NUMBA_CACHE_DIR": str(tmp_path)}) for _ in range(2)]
     assert said[0].count("Compiling") == 1 and not said[1]
-
-
-TWO_THREADS = """
-import numba, numpy as np, torch, nlpca
-torch.set_num_threads(2)
-rows = np.random.default_rng(0).normal(size=(600, 5))
-def fit(_=None):
-    curve = nlpca.NLPCA(hidden=2, penalty=0, n_members=6, n_surrogates=0).fit(rows).scores()
-    return np.c_[nlpca.Isomap(n_neighbors=8).fit(rows).scores(), curve]
-expected = fit()
-"""
-IN_A_POOL = """
-import multiprocessing
-def fit_chunks():  # which starts dask's threads too
-    sst = nlpca.simulated_pacific(years=5).chunk(time=12)
-    return nlpca.EOF(prepare=nlpca.Preparation()).fit(sst).scores() + sst.mean().compute()
-fit_chunks()
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    found = pool.map_async(fit, range(2)).get(timeout=240)
-    pool.apply_async(fit_chunks).get(timeout=60)
-assert torch.get_num_threads() == 2
-"""
-IN_THREADS = """
-from concurrent.futures import ThreadPoolExecutor
-with ThreadPoolExecutor(3) as pool:
-    found = list(pool.map(fit, range(12)))
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and GNU OpenMP")
-@pytest.mark.parametrize(
-    ("layer", "script"), [("omp", IN_A_POOL), ("workqueue", IN_THREADS)], ids=["fork", "threads"]
-)
-def test_fits_after_a_first_one_work_in_a_forked_pool_and_in_threads(layer, script):
-    check = "for scores in found: np.testing.assert_allclose(scores, expected, atol=0.02)"
-    env = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"}
-    run_forked(
-        TWO_THREADS + script + f"{check}\nassert numba.threading_layer() == {layer!r}", env=env
-    )

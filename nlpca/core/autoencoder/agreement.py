@@ -1,6 +1,5 @@
 """How far networks are from each other (NMSD), their consensus, and how much each zigzags."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -9,9 +8,10 @@ from torch import Tensor
 from nlpca.core.autoencoder.descent import Descent
 from nlpca.core.autoencoder.ensemble import Networks
 from nlpca.core.autoencoder.problem import Problem, whole_lanes
+from nlpca.core.devices import map_on, row_slices, rows_at_once
 
 # Intermediate results hold about this many numbers, however many networks and samples there are.
-_CHUNK = 2**22
+_CHUNK = 2**19
 # A correlation over this many samples is steady enough, and bounds the search for neighbours.
 _MOST_PROBES = 4096
 _CONSENSUS_EVALUATIONS = 120
@@ -24,7 +24,8 @@ def pairwise_nmsd(networks: Networks, series: Tensor) -> Tensor:
     """
     products = series.new_zeros(len(networks), len(networks))
     sums = series.new_zeros(len(networks), series.shape[1])
-    for approximations in _approximations(networks, series):
+    for run in _runs(networks, series):
+        approximations = networks.approximate(series[run])
         products.addmm_(approximations.flatten(1), approximations.flatten(1).T)
         sums += approximations.sum(1)
     products /= len(series)
@@ -36,14 +37,14 @@ def pairwise_nmsd(networks: Networks, series: Tensor) -> Tensor:
 
 def nmsd_from(networks: Networks, series: Tensor, approximation: Tensor) -> Tensor:
     """(network,) NMSD from one (sample, M) `approximation` to `series`."""
-    distances, squares = series.new_zeros(2, len(networks))
-    sums, start = series.new_zeros(len(networks), series.shape[1]), 0
-    for own in _approximations(networks, series):
-        distances += (own - approximation[start : start + own.shape[1]]).square().sum((1, 2))
-        squares += own.square().sum((1, 2))
-        sums, start = sums + own.sum(1), start + own.shape[1]
-    variances = squares / len(series) - (sums / len(series)).square().sum(1)
-    return 2 * distances / len(series) / (variances + approximation.var(0, correction=0).sum())
+
+    def of_part(part: slice) -> Tensor:
+        own = networks[part].approximate(series)
+        distances = (own - approximation).square().sum((1, 2))
+        return 2 * distances / (_sum_of_squares(own) + _sum_of_squares(approximation))
+
+    parts = row_slices(len(networks), series.numel(), series.device, on_cpu=_CHUNK)
+    return torch.cat(map_on(series.device, of_part, parts))
 
 
 def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) -> Networks:
@@ -53,10 +54,14 @@ def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) 
     scores. So the nearest network of at least the mean width is trained on, with the mean in place
     of the data as its target. `seen` is the part of `series` that encoders are given.
     """
-    means, distances = [], torch.zeros_like(shares)
-    for approximations in _approximations(networks, series):
-        means.append(torch.tensordot(shares, approximations, 1))
-        distances += (approximations - means[-1]).square().sum((1, 2))
+
+    def of_run(run: slice) -> tuple[Tensor, Tensor]:
+        approximations = networks.approximate(series[run])
+        mean = torch.tensordot(shares, approximations, 1)
+        return mean, (approximations - mean).square().sum((1, 2))
+
+    means, squares = zip(*map_on(series.device, of_run, _runs(networks, series)), strict=True)
+    distances = torch.stack(squares).sum(0)
     too_narrow = networks.width < (shares * networks.width).sum() - 1e-3
     start = networks[distances.masked_fill(too_narrow, torch.inf).argmin()[None]]
 
@@ -79,7 +84,7 @@ def _scaled_to(network: Networks, series: Tensor) -> Networks:
     The variance then splits exactly into the approximation's and the residual's. Solving the whole
     output layer would do that too, but would bend the curve towards the noise again.
     """
-    approximation = torch.cat([part[0] for part in _approximations(network, series)])
+    approximation = network.approximate(series)[0]
     centre = approximation.mean(0)
     factor = ((approximation - centre) * series).sum() / (approximation - centre).square().sum()
     output = network.output * factor
@@ -91,13 +96,13 @@ def nearest_pairs(series: Tensor, steps: Tensor) -> Tensor:
     """(2, probe) indices: samples, and for each its nearest one that is not adjacent in time."""
     stride = -(-len(series) // _MOST_PROBES)
     probes = torch.arange(0, len(series), stride, device=series.device)
-    nearest = [
-        torch.cdist(series[part], series)
-        .masked_fill_((steps[part, None] - steps).abs() <= 1, torch.inf)
-        .argmin(1)
-        for part in probes.split(max(1, _CHUNK // len(series)))
-    ]
-    return torch.stack([probes, torch.cat(nearest)])
+
+    def nearest(part: Tensor) -> Tensor:
+        is_adjacent = (steps[part, None] - steps).abs() <= 1
+        return torch.cdist(series[part], series).masked_fill_(is_adjacent, torch.inf).argmin(1)
+
+    parts = probes.split(rows_at_once(len(series), series.device, on_cpu=_CHUNK))
+    return torch.stack([probes, torch.cat(map_on(series.device, nearest, parts))])
 
 
 def inconsistency(networks: Networks, series: Tensor, pairs: Tensor) -> Tensor:
@@ -105,15 +110,21 @@ def inconsistency(networks: Networks, series: Tensor, pairs: Tensor) -> Tensor:
 
     With several bottleneck units the correlations are averaged.
     """
-    found, step = [], max(1, _CHUNK // series[pairs].numel())
-    for start in range(0, len(networks), step):
-        sides = (networks[start : start + step].encode(series[side]) for side in pairs)
+
+    def of_part(part: slice) -> Tensor:
+        sides = (networks[part].encode(series[side]) for side in pairs)
         own, neighbours = (units - units.mean(1, keepdim=True) for units in sides)
-        found.append(1 - torch.cosine_similarity(own, neighbours, dim=1).mean(1))
-    return torch.cat(found)
+        return 1 - torch.cosine_similarity(own, neighbours, dim=1).mean(1)
+
+    parts = row_slices(len(networks), series[pairs].numel(), series.device, on_cpu=_CHUNK)
+    return torch.cat(map_on(series.device, of_part, parts))
 
 
-def _approximations(networks: Networks, series: Tensor) -> Iterator[Tensor]:
-    """(network, sample, M), for one run of samples after another."""
-    for part in series.split(max(1, _CHUNK // networks.output[:, 0].numel())):
-        yield networks.decode(networks.encode(part))
+def _runs(networks: Networks, series: Tensor) -> list[slice]:
+    """Runs of samples whose approximations by all networks can be held at once."""
+    return row_slices(len(series), networks.output[:, 0].numel(), series.device, on_cpu=_CHUNK)
+
+
+def _sum_of_squares(values: Tensor) -> Tensor:
+    """Of (..., sample, M) values about their mean."""
+    return (values - values.mean(-2, keepdim=True)).square().sum((-2, -1))

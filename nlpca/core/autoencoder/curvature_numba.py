@@ -3,12 +3,22 @@
 It works in place, on only those rows and columns of the padded matrix that a network uses.
 """
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
-from nlpca.core.autoencoder.problem import LANES, LEAST_CURVATURE, Evaluation, Kernel, Position
-from nlpca.core.kernels import share_torch_threads, threaded_kernel
+from nlpca.core.autoencoder.problem import (
+    LANES,
+    LEAST_CURVATURE,
+    Evaluation,
+    Kernel,
+    Position,
+    as_arrays,
+)
+from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import aligned_empty, loader, routine, spreader, store, total
+from nlpca.threads import thread_budget
 
 Array = np.ndarray
 load, spread = loader(4 * LANES), spreader(LANES)
@@ -17,37 +27,29 @@ _ROWS_AT_ONCE = 4
 
 def bind(position: Position, trial: Evaluation, moved: Tensor) -> Kernel:
     """See `bind_update`."""
-    scratch = aligned_empty(share_torch_threads(), 3, trial.weights.shape[1])
-    tensors = (
-        *(moved, position.n_weights, trial.weights, trial.gradient, position.weights),
-        *(position.gradient, position.inverse_hessian, position.direction),
-        *(position.slope, position.length),
-    )
-    run = _bind_update(scratch, *(tensor.numpy() for tensor in tensors))
-    return lambda active: run()
+    arrays = as_arrays(position), as_arrays(trial)
+    return lambda _: _update(np.flatnonzero(moved), workspace(trial), *arrays)
+
+
+def workspace(trial: Evaluation) -> Array:
+    """Each thread's scratch for `update`."""
+    return aligned_empty(thread_budget(), 3, trial.weights.shape[1])
 
 
 @threaded_kernel
-def _bind_update(
-    thread: int, n_threads: int,
-    scratch: Array, moved: Array, n_weights: Array, new_weights: Array, new_gradient: Array,
-    weights: Array, gradient: Array, inverse_hessian: Array, direction: Array,
-    slope: Array, length: Array,
-) -> None:  # fmt: skip
-    # Always the same networks, since their matrices are then in this core's cache.
-    for b in range(thread, len(moved), n_threads):
-        if moved[b]:
-            slope[b], length[b] = _network(
-                n_weights[b], new_weights[b], new_gradient[b], weights[b], gradient[b],
-                inverse_hessian[b], direction[b], scratch[thread],
-            )  # fmt: skip
+def _update(
+    thread: int, n_threads: int, moved: Array, scratch: Array, position: Any, trial: Any
+) -> None:
+    for b in moved[thread::n_threads]:
+        update(b, scratch[thread], position, trial)
 
 
 @routine
-def _network(
-    size: int, new_weights: Array, new_gradient: Array, weights: Array, gradient: Array,
-    inverse_hessian: Array, direction: Array, scratch: Array,
-) -> tuple[float, float]:  # fmt: skip
+def update(b: int, scratch: Array, position: Any, trial: Any) -> None:
+    """Take network `b` from `position` to `trial`."""
+    size, inverse_hessian = position.n_weights[b], position.inverse_hessian[b]
+    weights, gradient, direction = position.weights[b], position.gradient[b], position.direction[b]
+    new_weights, new_gradient = trial.weights[b], trial.gradient[b]
     step, change, partner = scratch[0], scratch[1], scratch[2]
     curvature = bend = slope = squared_length = spread(0.0)
     for n in range(0, size, LANES):
@@ -82,4 +84,4 @@ def _network(
         store(direction, n, heading)
         slope += heading * load(gradient, n)
         squared_length += heading * heading
-    return total(slope), np.sqrt(total(squared_length))
+    position.slope[b], position.length[b] = total(slope), np.sqrt(total(squared_length))

@@ -1,7 +1,6 @@
-"""Quasi-Newton descent of a whole batch of networks in lockstep.
+"""Quasi-Newton descent of a whole batch of networks.
 
-This is the policy, for every device: which steps are accepted, and when a network is done. The
-arithmetic is in `loss` and `curvature`.
+The rules are in `policy`, and the arithmetic is in `loss` and `curvature`.
 """
 
 from collections.abc import Callable
@@ -12,17 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nlpca.core.autoencoder import policy
 from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessian, update_backend
 from nlpca.core.autoencoder.loss import bind_loss, loss_backend
 from nlpca.core.autoencoder.problem import Evaluation, Position, Problem, whole_lanes
-from nlpca.core.autoencoder.stopping import EarlyStopping
 from nlpca.core.backend import Backend, default_backend
 from nlpca.core.cuda_graphs import recorded
+from nlpca.threads import all_threads
 
-_SUFFICIENT_DECREASE = 1e-4
-_BACKTRACK = 0.3
-# After ten refusals in a row, float32 can resolve no further descent.
-_SMALLEST_FRACTION = _BACKTRACK**9.5
 _THINNING = 8
 _LEAST_THINNED = 512
 _PATIENCE_DIVISOR = 4
@@ -53,12 +49,12 @@ class Descent:
         shape = problem.architecture
         n_networks = len(weights)
         self.trial = Evaluation.at(weights.clone(), shape)
-        self.stopping = EarlyStopping(weights, patience)
+        self.best_weights = weights.clone()
         self.running = torch.ones(n_networks, dtype=torch.bool, device=weights.device)
         self._moved = self.running.clone()
-        self._objective = weights.new_full((n_networks,), torch.inf)
-        self._fraction = weights.new_ones(n_networks)
-        self._step = weights.new_zeros(n_networks)
+        self._table = weights.new_tensor(policy.Progress())[:, None].repeat(1, n_networks)
+        self.progress = policy.Progress(*self._table)
+        self._problem, self._patience = problem, int(min(patience, policy.MAX_ITERATIONS))
 
         widths, which = problem.width.unique(return_inverse=True)
         n_weights = widths.new_tensor([shape.n_weights(width) for width in widths.tolist()])
@@ -76,60 +72,63 @@ class Descent:
         size = weights.shape[1]
         forms = {loss_backend(shape, size, backend), update_backend(size, backend)}
         self._is_recordable = weights.is_cuda and forms == {"triton"}
+        self._is_fused = forms == {"numba"}
         self._replay: Callable[[], None] | None = None
 
     @torch.inference_mode()
     def advance(self, n_evaluations: int) -> None:
         """Run a block of evaluations. The host waits for the device only at its start."""
+        if self._is_fused:
+            self._run_fused(n_evaluations)
+            return
         active = self.running.nonzero()[:, 0]
-        for _ in range(n_evaluations):
-            if self._replay:
-                self._replay()
-                continue
-            self._iterate(active)
-            if self._is_recordable:
-                self._replay = recorded(partial(self._iterate, active), active.device)
+        with all_threads():  # on a CPU, these networks are large or the user's own code
+            for _ in range(n_evaluations):
+                if self._replay:
+                    self._replay()
+                    continue
+                self._iterate(active)
+                if self._is_recordable:
+                    self._replay = recorded(partial(self._iterate, active), active.device)
 
     def take_over(self, other: "Descent") -> None:
         """Start from the best weights, and the curvature, that `other` found on fewer samples.
 
         Patience is for crossing plateaus, which `other` has done, so less of it is needed now.
         """
-        self.stopping = EarlyStopping(
-            self.trial.weights, -(-self.stopping.patience // _PATIENCE_DIVISOR)
-        )
-        for weights in (self.trial.weights, self._position.weights, self.stopping.best_weights):
-            weights.copy_(other.stopping.best_weights)
+        self._patience = -(-self._patience // _PATIENCE_DIVISOR)
+        for weights in (self.trial.weights, self._position.weights, self.best_weights):
+            weights.copy_(other.best_weights)
         self._position.inverse_hessian.copy_(other._position.inverse_hessian)
 
     def finish(self) -> Evaluation:
         """Every network, evaluated at its weights of least validation error."""
-        self.trial.weights.copy_(self.stopping.best_weights)
+        self.trial.weights.copy_(self.best_weights)
         self.running.fill_(True)
-        self._evaluate(self.running.nonzero()[:, 0])
+        if self._is_fused:
+            self._run_fused(0)
+        else:
+            self._evaluate(self.running.nonzero()[:, 0])
         self.running.fill_(False)
         return self.trial
 
+    def _run_fused(self, n_trials: int) -> None:
+        from nlpca.core.autoencoder.descent_numba import advance
+
+        state = self.trial, self._position, self._table, self.best_weights, self.running
+        advance(self._problem, *state, self._patience, n_trials)
+
     def _iterate(self, active: Tensor) -> None:
+        """One trial of every network. All state changes in place, as a CUDA graph needs."""
+        trial, position, progress = self.trial, self._position, self.progress
         self._evaluate(active)
-        self._judge_trial()
+        accepted = policy.is_accepted(progress, trial.objective, position.slope, position.length)
+        moved = torch.logical_and(accepted, self.running, out=self._moved)
+        after = policy.after_trial(progress, moved, trial.objective, trial.validation_error)
+        improved = after.best_error < progress.best_error
+        torch.where(improved[:, None], trial.weights, self.best_weights, out=self.best_weights)
+        torch.stack(after, out=self._table)
+        self.running.logical_and_(policy.goes_on(progress, self._patience))
         self._update(active)
-        self._propose_trial()
-
-    def _judge_trial(self) -> None:
-        trial, moved = self.trial, self._moved
-        expected = self._position.slope.clamp(max=0)
-        bar = torch.addcmul(self._objective, self._step, expected, value=_SUFFICIENT_DECREASE)
-        torch.lt(trial.objective, bar, out=moved).logical_and_(self.running)
-        torch.where(moved, trial.objective, self._objective, out=self._objective)
-        self._fraction.mul_(_BACKTRACK).masked_fill_(moved, 1.0)
-        patient = self.stopping.observe(moved, trial.weights, trial.validation_error)
-        self.running.logical_and_(patient).logical_and_(self._fraction > _SMALLEST_FRACTION)
-
-    def _propose_trial(self) -> None:
-        position = self._position
-        # Steps longer than 1 throw tanh units into saturation, from which they seldom return.
-        torch.div(self._fraction, position.length.clamp(min=1), out=self._step)
-        torch.addcmul(
-            position.weights, self._step[:, None], position.direction, out=self.trial.weights
-        )
+        step = policy.step_size(progress, position.length)[:, None]
+        torch.addcmul(position.weights, step, position.direction, out=trial.weights)

@@ -95,6 +95,10 @@ class Networks:
         """(network, sample, unit) bottleneck values to (network, sample, M)."""
         return self.architecture.decode(self.weights, self.width, self.output, units)
 
+    def approximate(self, inputs: Tensor) -> Tensor:
+        """(sample, M) inputs to each network's (network, sample, M) approximation."""
+        return self.decode(self.encode(inputs))
+
     def seeing_only(self, projector: Tensor, series: Tensor) -> "Networks":
         """Networks that do for `series` what these, as they were trained, do for its projection.
 
@@ -103,7 +107,7 @@ class Networks:
         changed = replace(self, weights=self.weights.clone())
         self.architecture.project_inputs(changed.weights, self.width, projector)
         some = series[:: -(-len(series) // _N_PROBES)]
-        misfit = changed.decode(changed.encode(some)) - self.decode(self.encode(some @ projector))
+        misfit = changed.approximate(some) - self.approximate(some @ projector)
         if misfit.square().mean((1, 2)).nanmedian() > _MOST_MISFIT:
             raise InputError(
                 "The data has a regular cycle, and a circular network must see that cycle's plane "

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.ensemble import Networks
-from nlpca.core.devices import rows_at_once
+from nlpca.core.devices import map_on, row_slices
 
 _CENTRES_ON_A_CURVE = 48
 _CENTRES_ON_A_SURFACE = 128
@@ -20,7 +20,7 @@ _MOST_TRAINING_SAMPLES = 256
 # In units of PC 1's variance. It keeps the covariance invertible where the data has no scatter.
 _LEAST_SCATTER = 1e-5
 # Intermediate results hold about this many numbers, which a CPU's cache can keep.
-_CHUNK = 2**19
+_CHUNK = 2**18
 
 
 def block_log_likelihoods(
@@ -43,19 +43,18 @@ def block_log_likelihoods(
 
     is_curve = networks.architecture.bottleneck == 1
     n_centres = _CENTRES_ON_A_CURVE if is_curve else _CENTRES_ON_A_SURFACE
-    train, test, block, counted = (torch.tensor(x, device=series.device) for x in arrays)
+    device = series.device
+    train, test, block, counted = (torch.tensor(x, device=device) for x in arrays)
 
-    def parts(n_samples: int) -> list[slice]:
-        step = rows_at_once(n_centres * n_samples, series.device, on_cpu=_CHUNK)
-        return [slice(start, start + step) for start in range(0, len(networks), step)]
+    def log_densities(part: slice) -> Tensor:
+        mixture = _fit_mixture(networks[part], series[train[part]], n_centres)
+        runs = row_slices(test.shape[1], n_centres * len(train[part]), device, on_cpu=_CHUNK)
+        return torch.cat([_log_density(series[test[part, run]], *mixture) for run in runs], 1)
 
-    mixtures = [_fit_mixture(networks[x], series[train[x]], n_centres) for x in parts(count)]
-    centres, precisions = map(torch.cat, zip(*mixtures, strict=True))
+    parts = row_slices(len(networks), n_centres * count, device, on_cpu=_CHUNK)
+    densities = torch.cat(map_on(device, log_densities, parts))
     sums = series.new_zeros(len(networks), int(blocks.max()) + 1)
-    for part in parts(test.shape[1]):
-        densities = _log_density(series[test[part]], centres[part], precisions[part])
-        sums[part].scatter_add_(1, block[part], densities * counted[part])
-    return sums
+    return sums.scatter_add_(1, block, densities * counted)
 
 
 def _fit_mixture(networks: Networks, samples: Tensor, n_centres: int) -> tuple[Tensor, Tensor]:

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import LEAST_SQUARED_RADIUS
 from nlpca.core.autoencoder.network import RIDGE
-from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem
-from nlpca.core.kernels import share_torch_threads, threaded_kernel
+from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem, as_arrays
+from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,
     aligned_empty,
@@ -26,6 +26,7 @@ from nlpca.core.lanes import (
     store,
     total,
 )
+from nlpca.threads import thread_budget
 
 Array = np.ndarray
 load, spread = loader(4 * LANES), spreader(LANES)
@@ -38,6 +39,7 @@ _TILE = 19 * LANES
 _MOST_TAPE_BYTES = 4e6
 
 _Sizes = tuple[int, int, int, bool]  # inputs, units, heads, and whether the bottleneck is circular
+_Workspace = tuple[_Sizes, bool, Array, Array, Array, Array, Array, Array, Array]
 
 
 class _Net(NamedTuple):
@@ -66,7 +68,12 @@ _ONES, _SPARE, _FIRST_FREE_ROW = 0, 1, 3
 
 def bind(problem: Problem, trial: Evaluation, running: Tensor) -> Kernel:
     """See `bind_loss`."""
-    shape, threads = problem.architecture, share_torch_threads()
+    return lambda _: _evaluate(np.flatnonzero(running), workspace(problem, trial), as_arrays(trial))
+
+
+def workspace(problem: Problem, trial: Evaluation) -> tuple[Any, ...]:
+    """What `evaluate` needs of a problem, with scratch for each thread."""
+    shape, threads = problem.architecture, thread_budget()
     rank = trial.output.shape[1]
     sizes = (shape.n_inputs, shape.n_units, shape.n_heads, shape.circular)
     n_tiles = -(-problem.counts.shape[1] // _TILE)
@@ -77,31 +84,14 @@ def bind(problem: Problem, trial: Evaluation, running: Tensor) -> Kernel:
     row_size = _whole_lines(shape.n_inputs) + _whole_lines(rank)
     # The spare rows keep one thread's prefetching away from the next one's equations.
     equations = aligned_empty(threads, rank + 8, row_size, dtype=float)
-    tensors = (
-        *(running, problem.series, problem.targets, problem.width),
-        *(problem.penalty, problem.counts, trial.weights, trial.gradient, trial.output),
-        *(trial.objective, trial.train_error, trial.validation_error, trial.whole_error),
-    )
-    run = _bind_evaluate(*sizes, keeps_all, tapes, equations, *(x.numpy() for x in tensors))
-    return lambda active: run()
+    tensors = problem.series, problem.targets, problem.width, problem.penalty, problem.counts
+    return sizes, keeps_all, tapes, equations, *(tensor.numpy() for tensor in tensors)
 
 
 @threaded_kernel
-def _bind_evaluate(
-    thread: int, n_threads: int,
-    n_inputs: int, n_units: int, n_heads: int, circular: bool, keeps_all: bool,
-    tapes: Array, equations: Array, running: Array, series: Array, targets: Array, width: Array,
-    penalty: Array, counts: Array, weights: Array, gradient: Array, output: Array,
-    objective: Array, train_error: Array, validation_error: Array, whole_error: Array,
-) -> None:  # fmt: skip
-    turn, sizes = 0, (n_inputs, n_units, n_heads, circular)
-    for b in range(len(running)):
-        turn += running[b]
-        if running[b] and turn % n_threads == thread:
-            objective[b], train_error[b], validation_error[b], whole_error[b] = _network(
-                sizes, width[b], keeps_all, series, targets, counts[b], penalty[b],
-                weights[b], gradient[b], output[b], tapes[thread], equations[thread],
-            )  # fmt: skip
+def _evaluate(thread: int, n_threads: int, active: Array, work: Any, trial: Any) -> None:
+    for b in active[thread::n_threads]:
+        evaluate(b, thread, work, trial)
 
 
 @routine
@@ -119,10 +109,12 @@ def _lay_out(inputs: int, units: int, heads: int, circular: bool, width: int, sl
 
 
 @inlined_routine
-def _network(
-    sizes: _Sizes, width: int, keeps_all: bool, x: Array, y: Array, counts: Array, penalty: float,
-    w: Array, gradient: Array, output: Array, tape: Array, equations: Array,
-) -> tuple[float, float, float, float]:  # fmt: skip
+def evaluate(b: int, thread: int, work: _Workspace, trial: Any) -> None:
+    """Fill in network `b`'s part of `trial`, with that thread's part of a `workspace`."""
+    sizes, keeps_all, tapes, all_equations, x, y, widths, penalties, all_counts = work
+    tape, equations = tapes[thread], all_equations[thread]
+    width, penalty, counts = widths[b], penalties[b], all_counts[b]
+    w, gradient, output = trial.weights[b], trial.gradient[b], trial.output[b]
     net, n_samples = _lay_out(*sizes, width, 0), len(counts)
     for i in range(net.width + 1):
         for j in range(equations.shape[1]):
@@ -162,8 +154,9 @@ def _network(
             shrinkage += penalty * w[i] * w[i]
             gradient[i] += 2 * penalty * w[i]
     train /= n_train * net.heads
-    held_out /= n_held_out * net.heads
-    return train + shrinkage, train, held_out, whole / (n_train + n_held_out)
+    trial.objective[b], trial.train_error[b] = train + shrinkage, train
+    trial.validation_error[b] = held_out / (n_held_out * net.heads)
+    trial.whole_error[b] = whole / (n_train + n_held_out)
 
 
 @routine

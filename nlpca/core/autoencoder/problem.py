@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,8 +33,7 @@ class Problem:
     counts: Tensor
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(NamedTuple):
     """The weights to try, and the buffers that take the answer. All lead with the network axis."""
 
     weights: Tensor
@@ -52,8 +52,7 @@ class Evaluation:
         return cls(weights, torch.zeros_like(weights), output, *weights.new_zeros(4, n_networks))
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """Where each network stands, and where it heads. Weight axes are a multiple of `LANES` long."""
 
     n_weights: Tensor  # (network,): the rest is padding
@@ -65,6 +64,11 @@ class Position:
     direction: Tensor  # -inverse_hessian @ gradient
     slope: Tensor  # gradient . direction
     length: Tensor  # |direction|
+
+
+def as_arrays(tensors: Evaluation | Position) -> Any:
+    """The same tuple for a Numba kernel, of arrays that share the tensors' memory."""
+    return type(tensors)(*(tensor.numpy() for tensor in tensors))  # type: ignore[arg-type]
 
 
 # Takes the indices of the networks that were running when the block of iterations began. Only the

@@ -13,7 +13,7 @@ from nlpca.core.autoencoder.mean_bend import MeanTest, jackknife_subsets
 from nlpca.core.autoencoder.selection import NEGLIGIBLE_GAIN, Reason
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
 from nlpca.core.autoencoder.surrogates import LEAST_TURNED, Surrogates
-from nlpca.core.devices import rows_at_once
+from nlpca.core.devices import map_on, row_slices, rows_at_once
 from nlpca.core.estimator import Timing
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -30,7 +30,7 @@ _MOST_SUSPECTS = 48
 _MOST_INFLUENCES = 200
 # One sample is to blame if leaving it out does this much of what leaving out its block does.
 _NEARLY_ALL = 0.8
-_CHUNK = 2**19
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -174,12 +174,12 @@ def surrogate_test(
     if series.shape[1] <= n_leading:
         return SurrogateTest(np.zeros((1 + n_surrogates, len(Shape))))
     surrogates = Surrogates(series, timing)
-    step = rows_at_once(surrogates.size, series.device, on_cpu=_CHUNK)
+    device = series.device
     gains, n_drawn = [shape_gains(series[None], n_leading)], 0
     while True:
-        for start in range(n_drawn, n_surrogates, step):
-            drawn = surrogates.draw(min(step, n_surrogates - start), rng)
-            gains.append(shape_gains(drawn, n_leading))
+        batches = row_slices(n_surrogates - n_drawn, surrogates.size, device, on_cpu=_CHUNK)
+        drawn = (surrogates.draw(batch.stop - batch.start, rng) for batch in batches)
+        gains += map_on(device, lambda each: shape_gains(each, n_leading), drawn)
         found = SurrogateTest(torch.cat(gains).double().cpu().numpy())
         if n_surrogates >= MOST_SURROGATES_ADDED or not found.is_borderline:
             return found
@@ -206,9 +206,11 @@ def _farthest_groups(series: Tensor, groups: np.ndarray, count: int) -> list[int
 
 
 def _gains_within(series: Tensor, masks: np.ndarray, n_leading: int) -> np.ndarray:
+    def gains_of(present: Tensor) -> Tensor:
+        return shape_gains(series.expand(len(present), -1, -1), n_leading, present)
+
     step = rows_at_once(series.numel(), series.device, on_cpu=_CHUNK)
-    parts = torch.tensor(masks, device=series.device).split(step)
-    gains = [shape_gains(series.expand(len(each), -1, -1), n_leading, each) for each in parts]
+    gains = map_on(series.device, gains_of, torch.tensor(masks, device=series.device).split(step))
     return torch.cat(gains).double().cpu().numpy()
 
 

@@ -1,4 +1,4 @@
-"""Early stopping, network by network, and the samples that it holds out."""
+"""The samples that early stopping holds out."""
 
 from typing import Literal
 
@@ -11,38 +11,7 @@ from nlpca.times.blocks import blocks_of_length
 Validation = Literal["blocks", "random"]
 
 HELD_OUT_SHARE = 0.2
-MAX_ITERATIONS = 5000
-# A gain is a fall by this share of the error. On a long record, smaller ones never end.
-LEAST_GAIN = 1e-3
 _LEAST_BLOCKS = 10
-
-
-class EarlyStopping:
-    """Keeps each network's weights of least validation error, and says when its patience is out."""
-
-    def __init__(self, weights: Tensor, patience: int) -> None:
-        self.patience = patience
-        self.best_weights = weights.clone()
-        self.best_error = torch.full_like(weights[:, 0], torch.inf)
-        self._error_to_beat = self.best_error.clone()
-        # The first evaluation is of the starting weights, and no iteration.
-        self.iterations = torch.full_like(self.best_error, -1, dtype=torch.int64)
-        self._deadline = torch.full_like(self.iterations, patience)
-
-    def observe(self, moved: Tensor, weights: Tensor, validation_error: Tensor) -> Tensor:
-        """Count an iteration for the networks that `moved`; return which may go on."""
-        self.iterations += moved
-        improved = (validation_error < self.best_error).logical_and_(moved)
-        torch.where(improved, validation_error, self.best_error, out=self.best_error)
-        # `where` takes one element at a time on a CPU, so four weights go as one.
-        best = self.best_weights.view(torch.complex128)
-        torch.where(improved[:, None], weights.view(best.dtype), best, out=best)
-        gained = self.best_error < self._error_to_beat
-        bar = self.best_error * (1 - LEAST_GAIN)
-        torch.where(gained, bar, self._error_to_beat, out=self._error_to_beat)
-        extended = (self.iterations + self.patience).clamp_(max=MAX_ITERATIONS)
-        torch.where(gained, extended, self._deadline, out=self._deadline)
-        return self.iterations < self._deadline
 
 
 def time_blocks(

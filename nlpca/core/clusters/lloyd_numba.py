@@ -9,8 +9,9 @@ import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
-from nlpca.core.kernels import share_torch_threads, threaded_kernel
+from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import aligned_empty, at_most, loader, minimum, routine, spreader, store
+from nlpca.threads import thread_budget
 
 _TILE = 64
 load, spread = loader(4 * _TILE), spreader(_TILE)
@@ -24,13 +25,13 @@ def lloyd(
     padded = torch.nn.functional.pad(records, (0, 0, 0, -n_samples % _TILE))
     tiles = padded.unflatten(1, (-1, _TILE)).mT.contiguous().numpy()
     found, between = centroids.numpy().copy(), np.zeros(centroids.shape[:2])
-    n_threads = share_torch_threads()
+    n_threads = thread_budget()
     members = np.empty((n_threads, tiles.shape[1], most), np.int64)
     # A cluster's sums, its size and half its centroid's square. Spare rows keep the threads apart.
     sums = np.empty((n_threads, most + 8, n_features + 2))
     scratch = members, sums, aligned_empty(n_threads, most, _TILE)
     limits = float(tolerance), most_iterations
-    _run_starts(tiles, n_samples, found, counts.numpy(), *limits, between, *scratch)()
+    _run_starts(tiles, n_samples, found, counts.numpy(), *limits, between, *scratch)
     return torch.from_numpy(found), torch.from_numpy(between)
 
 

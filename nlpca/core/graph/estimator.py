@@ -19,6 +19,7 @@ from nlpca.core.graph.significance import ShapeTest, shape_test
 from nlpca.core.graph.theiler import Separation, automatic_separation, theiler_window
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
+from nlpca.threads import one_thread
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class IsomapEstimator:
     def scores_(self) -> Tensor:
         return self.embedding_.scores
 
+    @one_thread()
     def fit(self, rows: Rows, timing: Timing) -> Self:
         self.rows_, self.steps_per_year_ = self._on_device(rows), timing.steps_per_year
         self.residuals_, self._preimages, self._shape_test = {}, {}, None
@@ -62,6 +64,7 @@ class IsomapEstimator:
         self.embedding_ = next(embeddings) if len(counts) == 1 else self._best(counts, embeddings)
         return self
 
+    @one_thread()
     def scores_by_count(
         self, rows: Rows, new_rows: Rows | None, timing: Timing
     ) -> dict[int, Tensor]:
@@ -80,16 +83,19 @@ class IsomapEstimator:
             embedding.forget_paths()
         return scores
 
+    @one_thread()
     def transform(self, rows: Rows) -> Tensor:
         queries, count = _as_tensor(rows, self.rows_.device), self.embedding_.graph.n_neighbors
         return self.embedding_.place(nearest_neighbours(self.rows_, count, queries))
 
+    @one_thread()
     def inverse_transform(self, scores: Tensor) -> Tensor:
         return self.preimage(scores.shape[1])(scores.to(self.rows_.device))
 
     def flip_signs(self, signs: Tensor) -> None:
         self.embedding_, self._preimages = self.embedding_.flipped(signs.to(self.rows_.device)), {}
 
+    @one_thread()
     def preimage(self, n_modes: int) -> Preimage:
         """The map from the leading `n_modes` scores back to rows, fitted when first asked for."""
         if n_modes not in self._preimages:
@@ -101,12 +107,14 @@ class IsomapEstimator:
             )
         return self._preimages[n_modes]
 
+    @one_thread()
     def residual_variances(self) -> dict[int, Tensor]:
         """For each k that was fitted, 1 - R^2 of geodesic and embedded distances by dimension."""
         if not self.residuals_:
             self.residuals_[self.embedding_.graph.n_neighbors] = self.embedding_.residual_variance()
         return self.residuals_
 
+    @one_thread()
     def shape_test(self, timing: Timing) -> ShapeTest:
         """The fitted rows against noise, tested when first asked for. `timing` is theirs."""
         if not self.n_surrogates:

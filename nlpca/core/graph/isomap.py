@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory, rows_at_once
+from nlpca.core.devices import free_memory, map_on, row_slices, rows_at_once
 from nlpca.core.graph import mds
 from nlpca.core.graph.minplus import shortest_paths
 from nlpca.core.graph.neighbour_graph import NeighbourGraph, disconnection, neighbour_graph
@@ -23,7 +24,8 @@ logger = logging.getLogger(__name__)
 
 _BYTES_PER_NEIGHBOUR = 100  # the lists, and the graph while it is built
 _BYTES_PER_MODE = 256  # of one sample, in the eigensolver's basis
-_CPU_BATCH_BYTES = 2**25  # a larger batch falls out of the cache
+# Small graphs are solved in batches, whose parts go to the cores. A large one has them to itself.
+_CPU_BATCH_BYTES, _CPU_PARTS = 2**26, 4
 
 
 @dataclass(eq=False)
@@ -77,16 +79,17 @@ class Embedding:
         """
         lengths, indices = neighbours.first(self.graph.n_neighbors)
         lengths, nodes = (lengths / self.graph.unit).float(), self._here(self.graph.nodes)[indices]
-        step = rows_at_once(nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
-        scores = self.scores.new_empty(len(nodes), len(self.offset))
-        for start in range(0, len(nodes), step):
-            part = slice(start, start + step)
+        paths = self.paths
+
+        def placed(part: slice) -> Tensor:
             # A lookup of whole rows, which is faster than indexing.
-            onward = torch.nn.functional.embedding(nodes[part], self.paths)
+            onward = torch.nn.functional.embedding(nodes[part], paths)
             least = onward[:, 0] - lengths[part, :1] if self.graph.min_separation else 0
             reach = onward.add_(lengths[part, :, None]).amin(1).clamp_min_(least)
-            scores[part] = torch.addmm(self.offset, reach.double().square_(), self.projection)
-        return scores
+            return torch.addmm(self.offset, reach.double().square_(), self.projection)
+
+        parts = row_slices(len(nodes), nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
+        return torch.cat([self.scores[:0], *map_on(nodes.device, placed, parts)])
 
     def geodesics(self) -> tuple[Tensor, np.ndarray]:
         """Float32 geodesics (sample, source) on the host, and the sources' sample numbers."""
@@ -172,16 +175,22 @@ def fit_embeddings(
     lengths, indices = (part.cpu().numpy() for part in neighbours)
     room = _CPU_BATCH_BYTES if rows.device.type == "cpu" else free_memory(rows.device) // 3
     batch = max(1, room // _bytes_per_graph(n_samples, len(sources), n_modes, most))
-    for start in range(0, len(neighbour_counts), batch):
+
+    def embedded(counts: np.ndarray) -> list[Embedding]:
         graphs = [
             neighbour_graph(rows, lengths[:, :k], indices[:, :k], bridge=bridge, window=window)
-            for k in neighbour_counts[start : start + batch]
+            for k in counts.tolist()
         ]
-        for graph in graphs:
-            if graph.n_pieces > 1:
+        return list(_embed_batch(rows, graphs, sources, n_modes))
+
+    for start in range(0, len(neighbour_counts), batch):
+        counts = np.array(neighbour_counts[start : start + batch])
+        parts = np.array_split(counts, min(len(counts), _CPU_PARTS if rows.is_cpu else 1))
+        for embedding in chain(*map_on(rows.device, embedded, parts)):
+            if (graph := embedding.graph).n_pieces > 1:
                 problem = disconnection(graph.n_neighbors, graph.n_pieces)
                 logger.warning("%s Each two pieces are joined at their closest samples.", problem)
-        yield from _embed_batch(rows, graphs, sources, n_modes)
+            yield embedding
 
 
 def _bytes_per_graph(n_samples: int, n_sources: int, n_modes: int, n_neighbors: int) -> int:
@@ -230,10 +239,8 @@ def _triangulate(paths: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Ten
 
     They are centred and turned to their own principal axes, where exact scores already lie.
     """
-    scores = projection.new_empty(len(paths), projection.shape[1])
-    step = rows_at_once(paths.shape[1], paths.device)
-    for part, chunk in zip(scores.split(step), paths.split(step), strict=True):
-        torch.mm(chunk.double().square_(), projection, out=part)
+    chunks = paths.split(rows_at_once(paths.shape[1], paths.device))
+    scores = torch.cat(map_on(paths.device, lambda x: x.double().square_() @ projection, chunks))
     centre = scores.mean(0)
     scores -= centre
     axes = torch.linalg.eigh(scores.T @ scores).eigenvectors.flip(-1)

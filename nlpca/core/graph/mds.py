@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory, rows_at_once
+from nlpca.core.devices import free_memory, map_on, row_slices
 from nlpca.core.linear.spectrum import SymmetricOperator, leading_eigenpairs, symmetric_product
 from nlpca.memory import require_memory
+from nlpca.threads import threads_for
 
 # An eigenvalue below this share of the trace is the rounding error of float32 distances.
 _LEAST_SHARE = 1e-6
+# A pass over a table waits for memory, as long as this many multiply-adds for each entry take.
+_COST_OF_AN_ENTRY = 64
 
 
 def scale_classically(distances: Tensor, n_modes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -18,17 +21,20 @@ def scale_classically(distances: Tensor, n_modes: int) -> tuple[Tensor, Tensor, 
     the vectors (batch, point, mode), and each point's mean squared distance (batch, point).
     """
     # Squared in place and put back, as a second table would double the memory.
-    squares = distances.square_()
-    means = squares.mean(-1).double()
-    values, vectors = leading_eigenpairs(_double_centred(squares), n_modes)
-    squares.sqrt_()
+    with threads_for(_COST_OF_AN_ENTRY * distances.numel()):
+        means = distances.square_().mean(-1).double()
+    values, vectors = leading_eigenpairs(_double_centred(distances), n_modes)
+    with threads_for(_COST_OF_AN_ENTRY * distances.numel()):
+        distances.sqrt_()
     trace = means.sum(-1, keepdim=True) / 2
     return values.where(values > _LEAST_SHARE * trace, 0), vectors, means
 
 
 def _double_centred(squares: Tensor) -> SymmetricOperator:
     def multiply(rows: Tensor) -> Tensor:
-        image = symmetric_product(rows - rows.mean(-1, keepdim=True), squares)
+        centred = rows - rows.mean(-1, keepdim=True)
+        with threads_for(_COST_OF_AN_ENTRY * squares.numel()):
+            image = symmetric_product(centred, squares)
         return image.sub_(image.mean(-1, keepdim=True)).mul_(-0.5)
 
     *batch, _, size = squares.shape
@@ -46,7 +52,8 @@ def negative_share(distances: Tensor) -> float:
     inner = distances.double().square_().mul_(-0.5)
     inner -= inner.mean(0)
     inner -= inner.mean(1, keepdim=True)
-    values = torch.linalg.eigvalsh(inner)
+    with threads_for(len(inner) ** 3):
+        values = torch.linalg.eigvalsh(inner)
     return float(values.clamp_max(0).abs().sum() / values.abs().sum())
 
 
@@ -58,20 +65,21 @@ def residual_variance(distances: Tensor, points: Tensor, sources: Tensor) -> Ten
     """
     coordinates = points.movedim(-1, 0).contiguous()
     anchors = coordinates[..., sources]
-    # The sums of x, x^2 and x y, for embedded distances x and given distances y.
-    sums = points.new_zeros(len(coordinates), 3, *points.shape[:-2])
-    given_sums = points.new_zeros(2, *points.shape[:-2])
-    step = rows_at_once(anchors[0].numel(), points.device)
     dot = torch.linalg.vecdot
-    for chunk, nearby in zip(distances.split(step, -2), coordinates.split(step, -1), strict=True):
-        given = chunk.to(points.dtype).flatten(-2)
-        given_sums += torch.stack([given.sum(-1), dot(given, given)])
-        squares, found = given.new_zeros(chunk.shape), []
-        for ours, theirs in zip(nearby, anchors, strict=True):
+
+    def sums(part: slice) -> Tensor:
+        """(dimension, 5, ...): of x, x^2, x y, y and y^2, for embedded x and given distances y."""
+        given = distances[..., part, :].to(points.dtype)
+        squares, y = torch.zeros_like(given), given.flatten(-2)
+        of_given, found = (y.sum(-1), dot(y, y)), []
+        for ours, theirs in zip(coordinates[..., part], anchors, strict=True):
             gaps = ours.unsqueeze(-1) - theirs.unsqueeze(-2)
-            embedded = squares.addcmul_(gaps, gaps).sqrt().flatten(-2)
-            found += [embedded.sum(-1), squares.sum((-2, -1)), dot(embedded, given)]
-        sums += torch.stack(found).view_as(sums)
+            x = squares.addcmul_(gaps, gaps).sqrt().flatten(-2)
+            found.append(torch.stack([x.sum(-1), squares.sum((-2, -1)), dot(x, y), *of_given]))
+        return torch.stack(found)
+
+    parts = row_slices(distances.shape[-2], anchors[0].numel(), points.device)
     n_pairs = (distances.shape[-2] - 1) * len(sources)
-    (x, xx, xy), (y, yy) = sums.transpose(0, 1) / n_pairs, given_sums / n_pairs
+    totals = torch.stack(map_on(points.device, sums, parts)).sum(0)
+    x, xx, xy, y, yy = (totals / n_pairs).unbind(1)
     return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1).movedim(0, -1)

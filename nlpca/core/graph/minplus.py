@@ -52,7 +52,7 @@ def shortest_paths(
     table = torch.full(shape, torch.inf, dtype=torch.float32, device=device)
     table[:, torch.from_numpy(sources).to(device), torch.arange(shape[2], device=device)] = 0
     if backend == "numba":
-        sweep_small_graphs(table.numpy(), *_side_by_side(graphs))()
+        sweep_small_graphs(table.numpy(), *_side_by_side(graphs))
         return table
     joined = [torch.from_numpy(part).to(device) for part in _side_by_side(graphs)]
     sweeps: Callable[[int], Tensor]

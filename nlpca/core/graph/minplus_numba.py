@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nlpca.core.kernels import share_torch_threads, threaded_kernel
+from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,
     aligned_empty,
@@ -13,10 +13,13 @@ from nlpca.core.lanes import (
     routine,
     store,
 )
+from nlpca.threads import thread_budget
 
 LANES = 64
 _EDGES_AHEAD = 6
 load = loader(4 * LANES)
+
+Graph = tuple[np.ndarray, np.ndarray, np.ndarray]  # as in `Edges`
 
 
 def fill_paths(
@@ -28,40 +31,37 @@ def fill_paths(
 ) -> None:
     """Write the path lengths of one graph into `table`, (node, source)."""
     n_nodes, n_sources = table.shape
-    workers = min(share_torch_threads(), -(-n_sources // LANES))
+    workers = min(thread_budget(), -(-n_sources // LANES))
     reach = aligned_empty(workers, n_nodes, LANES)
     queue = np.empty((workers, 1 << n_nodes.bit_length()), np.uint32)
     queued = np.zeros((workers, n_nodes), np.uint8)
-    graph, wave = (starts, targets.view(np.uint32), lengths), np.zeros(1, int)
-    fill = _fill_wave(wave, table, *graph, sources, reach, queue, queued)
-    for wave[0] in range(0, n_sources, LANES * workers):
-        fill()
+    graph = starts, targets.view(np.uint32), lengths
+    for wave in range(0, n_sources, LANES * workers):
+        _fill_wave(wave, table, graph, sources, reach, queue, queued)
 
 
 @threaded_kernel
 def _fill_wave(
     thread: int,
     n_threads: int,
-    wave: np.ndarray,
+    wave: int,
     table: np.ndarray,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    lengths: np.ndarray,
+    graph: Graph,
     sources: np.ndarray,
     reach: np.ndarray,
     queue: np.ndarray,
     queued: np.ndarray,
 ) -> None:
-    """Each worker takes one block of sources, counting from `wave[0]`."""
+    """Each worker takes one block of sources, counting from `wave`."""
     # Between all pairs, earlier waves have found the paths to their own nodes by symmetry.
-    settled = wave[0] if len(sources) == len(table) else 0
+    settled = wave if len(sources) == len(table) else 0
     for worker in range(thread, len(reach), n_threads):
-        first = wave[0] + LANES * worker
+        first = wave + LANES * worker
         width = min(LANES, len(sources) - first)
         if width > 0:
             own, block = reach[worker], sources[first : first + width]
             _start_block(own, table, first, width, settled)
-            _relax(own, (starts, targets, lengths), block, settled, queue[worker], queued[worker])
+            _relax(own, graph, block, settled, queue[worker], queued[worker])
             _finish_block(own, table, first, width)
 
 
@@ -109,7 +109,7 @@ def _start_block(
 @routine
 def _relax(
     reach: np.ndarray,
-    graph: tuple[np.ndarray, np.ndarray, np.ndarray],
+    graph: Graph,
     sources: np.ndarray,
     settled: int,
     queue: np.ndarray,

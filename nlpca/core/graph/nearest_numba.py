@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from nlpca.core.kernels import share_torch_threads, threaded_kernel
+from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,
     aligned_empty,
@@ -17,6 +17,7 @@ from nlpca.core.lanes import (
     routine,
     store,
 )
+from nlpca.threads import thread_budget
 
 _TILE = 64
 # Four vectors of this size, and one more, must fit in the registers.
@@ -24,6 +25,8 @@ _BYTES = 256 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
 load = loader(_BYTES)
 # So many features of a tile stay in the L1 cache, and short sums round less.
 _FEATURES = 48
+# There is a round for each group. More would share the work more evenly, but wake threads oftener.
+_GROUPS_PER_THREAD = 8
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 Window = tuple[np.ndarray, int]  # a `TheilerWindow`
@@ -40,16 +43,15 @@ def nearest_squared(
     symmetric = queries is None
     queries = rows if queries is None else queries
     panels = _transposed_tiles(queries)
-    tiles = aligned_empty(share_torch_threads(), _TILE, _TILE, dtype=panels.dtype)
+    tiles = aligned_empty(thread_budget(), _TILE, _TILE, dtype=panels.dtype)
     squares = np.full((len(queries), count + 1), np.inf, rows.dtype)
     indices = np.full((len(queries), count + 1), len(rows))
     limits = np.full(len(panels) * _TILE, np.inf, rows.dtype)
-    turn, n_rounds = np.zeros(1, int), -(-len(rows) // _TILE) | symmetric
     lists = squares, indices, limits
-    play = _play_round(turn, n_rounds, symmetric, rows, panels, tiles, *window, *lists)
+    n_groups = min(-(-len(rows) // _TILE), _GROUPS_PER_THREAD * len(tiles) - 1) | symmetric
     # In order, each tile of a drifting series would displace the whole of a list.
-    for turn[0] in np.random.default_rng(0).permutation(n_rounds):
-        play()
+    for turn in np.random.default_rng(0).permutation(n_groups):
+        _play_round(turn, n_groups, symmetric, rows, panels, tiles, window, lists)
     return squares[:, :count], indices[:, :count]
 
 
@@ -57,9 +59,9 @@ def _transposed_tiles(queries: np.ndarray) -> np.ndarray:
     """(tile, feature, query in the tile), with zeros after the last query."""
     (n_whole, n_left), n_features = divmod(len(queries), _TILE), queries.shape[1]
     panels = aligned_empty(n_whole + bool(n_left), n_features, _TILE, dtype=queries.dtype)
-    source, tiles = torch.from_numpy(queries), torch.from_numpy(panels)  # torch copies on threads
-    tiles[:n_whole] = source[: n_whole * _TILE].view(n_whole, _TILE, n_features).mT
-    tiles[n_whole:].zero_()[..., :n_left] = source[n_whole * _TILE :].T
+    panels[:n_whole] = queries[: n_whole * _TILE].reshape(n_whole, _TILE, n_features).mT
+    panels[n_whole:] = 0
+    panels[n_whole:, :, :n_left] = queries[n_whole * _TILE :].T
     return panels
 
 
@@ -67,29 +69,31 @@ def _transposed_tiles(queries: np.ndarray) -> np.ndarray:
 def _play_round(
     thread: int,
     n_threads: int,
-    turn: np.ndarray,
-    n_rounds: int,
+    turn: int,
+    n_groups: int,
     symmetric: bool,
     rows: np.ndarray,
     panels: np.ndarray,
     tiles: np.ndarray,
-    steps: np.ndarray,
-    min_separation: int,
-    squares: np.ndarray,
-    indices: np.ndarray,
-    limits: np.ndarray,
+    window: Window,
+    lists: Lists,
 ) -> None:
-    """Offer one tile of rows to each tile of queries. No two threads share a list in a round."""
-    lists, window = (squares, indices, limits), (steps, min_separation)
-    for task in range(thread, n_rounds // 2 + 1 if symmetric else len(panels), n_threads):
-        asking, offering = task, turn[0]
+    """Offer one group of rows to each tile of queries. No two threads share a list in a round.
+
+    Group g holds the tiles g, g + n_groups, g + 2 n_groups and so on.
+    """
+    tile = tiles[thread]
+    for task in range(thread, n_groups // 2 + 1 if symmetric else len(panels), n_threads):
+        askers, offerers = task, turn
         if symmetric:
-            # Round robin: each pair of tiles meets once, and no tile twice a round.
-            asking, offering = (offering + task) % n_rounds, (offering - task) % n_rounds
-        if asking < len(panels) and offering * _TILE < len(rows):
-            tile = tiles[thread]
-            _square_distances(rows, offering * _TILE, panels[asking], tile)
-            _offer_tile(tile, offering * _TILE, asking * _TILE, symmetric, window, lists)
+            # Round robin: each pair of groups meets once, and no group twice a round.
+            askers, offerers = (turn + task) % n_groups, (turn - task) % n_groups
+        for asking in range(askers, len(panels), n_groups if symmetric else len(panels)):
+            # Within one group, each pair of tiles meets once.
+            end = asking * _TILE + 1 if symmetric and not task else len(rows)
+            for first in range(offerers * _TILE, end, n_groups * _TILE):
+                _square_distances(rows, first, panels[asking], tile)
+                _offer_tile(tile, first, asking * _TILE, symmetric, window, lists)
 
 
 @routine

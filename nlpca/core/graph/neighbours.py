@@ -10,6 +10,7 @@ from nlpca.core.backend import default_backend
 from nlpca.core.devices import free_memory
 from nlpca.core.graph.nearest_numba import nearest_squared
 from nlpca.core.graph.theiler import TheilerWindow
+from nlpca.threads import thread_budget, threads_for
 
 _LONGEST_SORTED_LIST = 256  # insertion costs the square of a list's length
 _TREE_MOST_FEATURES = 6
@@ -39,7 +40,8 @@ def nearest_neighbours(
     """
     window = window or TheilerWindow(np.arange(rows.shape[-2]), 1)  # each hides only itself
     if default_backend(rows.device) != "numba" or count > _LONGEST_SORTED_LIST:
-        return _by_products(rows, count, queries, window)
+        with threads_for(rows.numel() * len(rows if queries is None else queries)):
+            return _by_products(rows, count, queries, window)
     if rows.ndim == 3:
         each = (nearest_neighbours(record, count, window=window) for record in rows)
         return Neighbours(*map(torch.stack, zip(*each, strict=True)))
@@ -67,7 +69,7 @@ def _by_tree(rows: Tensor, count: int, queries: Tensor | None, window: TheilerWi
 
     asked, spare = (rows, window.most_hidden) if queries is None else (queries, 0)
     lengths, indices = KDTree(rows.numpy()).query(
-        asked.numpy(), list(range(1, count + spare + 1)), workers=torch.get_num_threads()
+        asked.numpy(), list(range(1, count + spare + 1)), workers=thread_budget()
     )
     if queries is None:
         kept = abs(window.steps[indices] - window.steps[:, None]) >= window.min_separation

@@ -1,14 +1,15 @@
 """An approximate way back from scores to rows, for embeddings that have no decoder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import rows_at_once
+from nlpca.core.devices import map_on, row_slices
 from nlpca.core.graph.neighbours import nearest_neighbours
+from nlpca.threads import Result
 from nlpca.times.blocks import blocks_of_length
 
 _N_AVERAGED = 10
@@ -33,8 +34,11 @@ class Preimage:
         rows = scores @ self.patterns
         known = scores.isfinite().all(1).nonzero()[:, 0]
         among = torch.arange(len(self.rows), device=rows.device)
-        for part, nearby in _nearby_misses(self, among, scores[known]):
+
+        def correct(part: slice, nearby: Tensor) -> None:
             rows[known[part]] += self.trust * nearby
+
+        _with_nearby_misses(correct, self, among, scores[known])
         return rows
 
 
@@ -47,33 +51,41 @@ def fit_preimage(rows: Tensor, scores: Tensor, patterns: Tensor, *, block: int) 
     numbers = torch.arange(len(rows), device=rows.device)
     blocks = blocks_of_length(np.arange(len(rows)), block, at_least=4)
     is_odd = torch.tensor(blocks % 2 == 1, device=rows.device)
-    sums = scores.new_zeros(4)
-    for held_out in (is_odd, ~is_odd):
+
+    def sums_over(held_out: Tensor) -> list[Tensor]:
         asked = numbers[held_out]
-        for part, nearby in _nearby_misses(linear, numbers[~held_out], scores[asked]):
+
+        def sums(part: slice, nearby: Tensor) -> Tensor:
             truth = rows[asked[part]].double()
             missed = truth - scores[asked[part]] @ patterns
             pairs = (truth, truth), (missed, missed), (missed, nearby), (nearby, nearby)
-            sums += torch.stack([left.flatten() @ right.flatten() for left, right in pairs])
-    total, linear_error, agreement, spread = sums.tolist()
+            return torch.stack([left.flatten() @ right.flatten() for left, right in pairs])
+
+        return _with_nearby_misses(sums, linear, numbers[~held_out], scores[asked])
+
+    parts = torch.stack([*sums_over(is_odd), *sums_over(~is_odd)])
+    total, linear_error, agreement, spread = parts.sum(0).tolist()
     trust = min(max(agreement / spread, 0.0), 1.0) if spread else 0.0
     error = (linear_error - 2 * trust * agreement + trust**2 * spread) / total
     return Preimage(rows, scores, patterns, trust, max(error, 0.0))
 
 
-def _nearby_misses(
-    fitted: Preimage, among: Tensor, scores: Tensor
-) -> Iterator[tuple[slice, Tensor]]:
-    """For each slice of `scores`, the weighted mean miss of its neighbours `among` the rows."""
+def _with_nearby_misses(
+    use: Callable[[slice, Tensor], Result], fitted: Preimage, among: Tensor, scores: Tensor
+) -> list[Result]:
+    """`use` each slice of `scores`, with the weighted mean miss of its neighbours `among` rows."""
     count = min(_N_AVERAGED + 1, len(among))
     # In the rows' own precision, for which the fit has already compiled the search.
     lengths, nearest = nearest_neighbours(fitted.scores[among].to(fitted.rows.dtype), count, scores)
     # Weights reach zero at the last neighbour, so that the map has no jumps.
     weights = (1 - (lengths / lengths[:, -1:]).square()).nan_to_num(0.0) + 1e-12
     weights = (weights / weights.sum(1, keepdim=True))[:, None]
-    step = rows_at_once(count * fitted.rows.shape[1] // 8 + 1, scores.device)
-    for start in range(0, len(scores), step):
-        part = slice(start, start + step)
+
+    def of_part(part: slice) -> Result:
         chosen = among[nearest[part]]
         mean_row = weights[part] @ fitted.rows[chosen].double()
-        yield part, (mean_row - weights[part] @ fitted.scores[chosen] @ fitted.patterns)[:, 0]
+        mean_scores = weights[part] @ fitted.scores[chosen]
+        return use(part, (mean_row - mean_scores @ fitted.patterns)[:, 0])
+
+    parts = row_slices(len(scores), count * fitted.rows.shape[1] // 8 + 1, scores.device)
+    return map_on(scores.device, of_part, parts)

@@ -22,7 +22,7 @@ from torch import Tensor
 
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.core.autoencoder.surrogates import Surrogates
-from nlpca.core.devices import rows_at_once
+from nlpca.core.devices import map_on, row_slices
 from nlpca.core.estimator import Timing
 from nlpca.core.graph import mds
 from nlpca.core.graph.isomap import spread_landmarks
@@ -116,10 +116,10 @@ def shape_test(
 
     chosen = torch.from_numpy(kept).to(rows.device)
     found = [residual_variances(series[None, chosen], count, window)]
-    step = rows_at_once(max(surrogates.size, len(kept) * _LANDMARKS), rows.device, on_cpu=_CHUNK)
-    for start in range(0, n_surrogates, step):
-        drawn = surrogates.draw(min(step, n_surrogates - start), rng) + slowest
-        found.append(residual_variances(drawn[:, chosen], count, window))
+    size = max(surrogates.size, len(kept) * _LANDMARKS)
+    batches = row_slices(n_surrogates, size, rows.device, on_cpu=_CHUNK)
+    drawn = (surrogates.draw(batch.stop - batch.start, rng) + slowest for batch in batches)
+    found += map_on(rows.device, lambda x: residual_variances(x[:, chosen], count, window), drawn)
     isomap, pca = torch.cat(found, 1).double().cpu().numpy()
     return ShapeTest(isomap, pca, series.shape[1], len(kept), count)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import rows_at_once
+from nlpca.core.devices import map_on, rows_at_once
 from nlpca.core.estimator import Timing
 
 Separation = int | Literal["auto"]
@@ -82,7 +82,9 @@ def _mean_product(rows: Tensor, earlier: np.ndarray, later: np.ndarray) -> float
     """The mean inner product of the rows in each pair."""
     pairs = torch.from_numpy(np.stack([earlier, later])).to(rows.device)
     chunks = pairs.split(rows_at_once(rows.shape[1], rows.device), dim=1)
-    products = (
-        rows[one].double().flatten() @ rows[other].double().flatten() for one, other in chunks
-    )
-    return float(sum(products)) / len(earlier)
+
+    def product(chunk: Tensor) -> float:
+        one, other = (rows.index_select(0, side).double().flatten() for side in chunk)
+        return float(one @ other)
+
+    return sum(map_on(rows.device, product, chunks)) / len(earlier)

@@ -12,6 +12,7 @@ from nlpca.core.linear.eof import EOFBasis, leading_eofs, movable_work
 from nlpca.core.linear.varimax import varimax
 from nlpca.core.signs import mode_signs
 from nlpca.memory import require_memory
+from nlpca.threads import threads_for
 
 
 @dataclass(kw_only=True, eq=False)
@@ -64,7 +65,8 @@ class EOFEstimator:
     def fit(self, rows: Rows, timing: Timing) -> Self:
         count = self.n_modes
         device = choose_device(self.device, work=movable_work(rows, count))
-        found = leading_eofs(rows, count + self.find_next, device)
+        with threads_for(rows.shape[0] * rows.shape[1] * count):
+            found = leading_eofs(rows, count + self.find_next, device)
         self.basis_ = replace(
             found,
             patterns=found.patterns[:count],

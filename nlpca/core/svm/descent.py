@@ -12,6 +12,7 @@ from nlpca.core.devices import free_memory
 from nlpca.core.svm.loss import Problems, backend_for, evaluate
 from nlpca.errors import ConvergenceError
 from nlpca.memory import require_memory
+from nlpca.threads import threads_for
 
 SOLVERS = ("gradient", "newton")
 
@@ -51,7 +52,8 @@ def minimise(
             signs=problems.signs[members],
             ridge=problems.ridge[rows],
         )
-        weights[rows], steps = _descend(part, start[rows], solver, max_iter, backend)
+        with threads_for(0 if backend == "numba" else len(rows) * n_samples * width**2):
+            weights[rows], steps = _descend(part, start[rows], solver, max_iter, backend)
         most = max(most, steps)
     return weights, most
 

@@ -1,6 +1,5 @@
 """The smooth SVM's objective with its gradient and curvature, for a batch of problems."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import exp, log1p
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from torch import Tensor
 from nlpca.core.backend import Backend, default_backend
 from nlpca.core.kernels import kernel
 from nlpca.core.lanes import routine
+from nlpca.threads import share_out, thread_budget
 
 # Beyond this value of alpha * z, the smooth plus function equals the plain one in float64.
 _SATURATED = 40.0
@@ -80,19 +80,14 @@ def _evaluate_by_numba(
     results = np.empty((count, 1)), np.empty((count, width)), hessians
     shared = problems.features.numpy(), problems.signs.numpy(), problems.ridge.numpy()
 
-    def loops(*own: np.ndarray) -> None:
+    def loops(own: tuple[np.ndarray, ...]) -> None:
         # The padding keeps the rows from falling into the same cache sets.
         scratch, near = np.empty((width + 4, _TILE + 8)), np.empty(_TILE, np.uint32)
         _evaluate_in_loops(*shared, problems.alpha, *own, scratch, near)
 
     by_row = rows.numpy(), weights.numpy(), *results
-    threads = min(torch.get_num_threads(), count * problems.signs.shape[1] // _SAMPLES_PER_THREAD)
-    if threads < 2:
-        loops(*by_row)
-    else:
-        # Plain threads, as Numba's parallel loops would double the time to compile.
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(loops, *(np.array_split(array, threads) for array in by_row)))
+    n_parts = min(thread_budget(), 1 + count * problems.signs.shape[1] // _SAMPLES_PER_THREAD)
+    share_out(loops, zip(*(np.array_split(array, n_parts) for array in by_row), strict=True))
     return tuple(map(torch.from_numpy, results))
 
 

@@ -11,6 +11,7 @@ from nlpca.core.devices import free_memory
 from nlpca.core.svm.descent import minimise
 from nlpca.core.svm.loss import Problems
 from nlpca.memory import require_memory
+from nlpca.threads import one_thread
 
 KERNELS = ("linear", "gaussian", "reduced")
 
@@ -88,6 +89,7 @@ def winners(decisions: Tensor) -> Tensor:
     return decisions.max(-2).indices.short()
 
 
+@one_thread()
 def predict_by_fold(
     settings: Settings,
     points: Tensor,

@@ -35,6 +35,7 @@ from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.several import Maps, Prepare
 from nlpca.statistics.episodes import complete_scores
+from nlpca.threads import one_thread
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.calendar import describe_span, month_name, month_number
 
@@ -161,6 +162,7 @@ class Forecaster(Stored):
             if isinstance(self.target, xr.DataArray):
                 raise InputError("A library's runs hold no series. Give a box as the target.")
 
+    @one_thread()
     def fit(self, data: FieldData, y: None = None) -> Self:
         """Learn everything from `data`: climatology, trend, embedding, regression and errors.
 

@@ -47,7 +47,7 @@ def evaluated(problem, weights, backend, skipped=()):
 
 def assert_like_plain_torch(problem, weights, backend):
     fast, plain = (evaluated(problem, weights, name, skipped=[1]) for name in (backend, "torch"))
-    for name, values in vars(fast).items():
+    for name, values in fast._asdict().items():
         expected = getattr(plain, name)
         share = 5e-3 if name in ("output", "gradient") else 3e-4
         torch.testing.assert_close(values, expected, rtol=0, atol=share * expected.abs().max())
@@ -113,7 +113,7 @@ def test_numba_loss_is_the_same_where_activations_are_too_many_to_keep(kind, mon
     batch = small_batch(TanhNetwork(5, **kind), 1700)
     kept = evaluated(*batch, "numba")
     monkeypatch.setattr("nlpca.core.autoencoder.loss_numba._MOST_TAPE_BYTES", 0)
-    torch.testing.assert_close(vars(evaluated(*batch, "numba")), vars(kept), rtol=0, atol=0)
+    torch.testing.assert_close(evaluated(*batch, "numba"), kept, rtol=0, atol=0)
 
 
 def check_triton_loss(device="cpu"):

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from nlpca.core.autoencoder import descent as policy
+from nlpca.core.autoencoder import descent as descending
 from nlpca.core.autoencoder import ensemble as packing
 from nlpca.core.autoencoder.descent import Descent, stages
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.stopping import EarlyStopping, draw_counts, time_blocks
+from nlpca.core.autoencoder.policy import Progress, after_trial, goes_on
+from nlpca.core.autoencoder.stopping import draw_counts, time_blocks
 from nlpca.errors import NotEnoughMemoryError
 from nlpca.training.monitor import Monitor
 from nlpca.training.trainer import train
@@ -87,11 +88,11 @@ def test_a_stage_that_takes_over_goes_on_from_where_the_last_one_stood():
     ((problem, weights),) = batches(parabola_ensemble([Cohort((1,), 16, 3)]), CPU)
     earlier = Descent(problem, weights, patience=30)
     earlier.advance(20)
-    reached = earlier.stopping.best_weights
+    reached = earlier.best_weights
     heir = Descent(problem, weights, patience=30)
     heir.take_over(earlier)
     heir.advance(1)
-    assert torch.equal(heir.stopping.best_error, earlier.stopping.best_error)
+    assert torch.equal(heir.progress.best_error, earlier.progress.best_error)
     newton = -(earlier._position.inverse_hessian @ heir.trial.gradient[..., None])[..., 0]
     expected = reached + newton / newton.norm(dim=1, keepdim=True).clamp(min=1)
     torch.testing.assert_close(heir.trial.weights, expected)
@@ -102,24 +103,50 @@ def test_networks_that_cannot_fit_are_refused():
         next(batches(parabola_ensemble([Cohort((1,), 1, 10**8)]), CPU))
 
 
-def test_stopping_keeps_the_best_weights_and_counts_only_accepted_steps():
+def test_the_fused_kernel_does_what_the_iterations_in_torch_do():
+    ((problem, weights),) = batches(parabola_ensemble([Cohort((1,), 16, 3)]), CPU)
+    fused, stepwise = (Descent(problem, weights, patience=2) for _ in range(2))
+    stepwise._is_fused = False
+    for descent in (fused, stepwise):
+        descent.advance(12)
+    assert torch.equal(fused.running, stepwise.running) and 0 < fused.running.sum() < 16
+    assert torch.equal(fused.progress.iterations, stepwise.progress.iterations)
+    torch.testing.assert_close(fused.best_weights, stepwise.best_weights, rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_the_weights_of_least_validation_error_are_kept(backend):
+    ((problem, weights),) = batches(parabola_ensemble([Cohort((1,), 4, 3)]), CPU)
+    descent, least = Descent(problem, weights, patience=30, backend=backend), torch.inf
+    for _ in range(25):
+        before = descent.progress.iterations.clone()
+        descent.advance(1)
+        moved = descent.progress.iterations > before
+        least = descent.trial.validation_error.where(moved, torch.inf).clamp(max=least)
+    torch.testing.assert_close(descent.finish().validation_error, least)
+
+
+def observed(progress, moved, error):
+    return after_trial(progress, torch.tensor(moved), torch.tensor(0.0), torch.as_tensor(error))
+
+
+def test_stopping_keeps_the_least_error_and_counts_only_accepted_steps():
     errors = [5.0, 4.0, 1.0, 4.5, 3.0, 3.5, 3.0, 3.2]
     moved = [True, True, False, True, True, True, True, True]
-    stopping = EarlyStopping(torch.zeros(1, 4), patience=3)
-    goes_on = [
-        stopping.observe(torch.tensor([m]), torch.full((1, 4), float(n)), torch.tensor([e])).item()
-        for n, (m, e) in enumerate(zip(moved, errors, strict=True))
-    ]
-    assert goes_on == [True] * 7 + [False]
-    assert (stopping.best_weights.unique().item(), stopping.iterations.item()) == (4, 6)
+    progress, went_on = Progress(*torch.tensor(Progress())), []
+    for trial in zip(moved, errors, strict=True):
+        progress = observed(progress, *trial)
+        went_on.append(goes_on(progress, patience=3).item())
+    assert went_on == [True] * 7 + [False]
+    assert (progress.best_error, progress.last_gain, progress.iterations) == (3, 3, 6)
 
 
 @pytest.mark.parametrize(("factor", "iterations"), [(0.9995, 5000), (0.9998, 3)])
 def test_only_gains_of_a_thousandth_keep_a_member_going(factor, iterations):
-    stopping, error = EarlyStopping(torch.zeros(1, 4), patience=3), torch.ones(1)
-    while stopping.observe(torch.tensor([True]), torch.zeros(1, 4), error):
+    progress, error = Progress(*torch.tensor(Progress())), torch.tensor(1.0)
+    while goes_on(progress := observed(progress, True, error), patience=3):
         error = error * factor
-    assert stopping.iterations.item() == iterations
+    assert progress.iterations == iterations
 
 
 @given(n_blocks=st.integers(10, 60), length=st.integers(1, 12), seed=st.integers(0, 99))
@@ -171,5 +198,5 @@ def test_replayed_iterations_are_the_same_in_any_thread_and_keep_no_memory(monke
     assert torch.cuda.memory_reserved() == reserved
     with ThreadPoolExecutor(3) as pool:
         assert all(torch.equal(each, replayed) for each in pool.map(trained, range(9)))
-    monkeypatch.setattr(policy, "recorded", lambda launch, device: launch)
+    monkeypatch.setattr(descending, "recorded", lambda launch, device: launch)
     assert torch.equal(trained(), replayed)

@@ -41,7 +41,7 @@ def test_a_batch_agrees_with_dijkstra(backend, n_nodes, degree, stride, seed):
 
 @pytest.mark.parametrize("workers", [2, 3, 16])
 def test_any_number_of_workers(workers, monkeypatch):
-    monkeypatch.setattr(minplus_numba, "share_torch_threads", lambda: workers)
+    monkeypatch.setattr(minplus_numba, "thread_budget", lambda: workers)
     edges, expected = random_graph(450, 5, 0)
     np.testing.assert_allclose(shortest_paths([edges], np.arange(450), CPU)[0], expected, rtol=1e-5)
 

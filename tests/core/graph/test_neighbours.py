@@ -71,11 +71,10 @@ def test_the_plain_form_splits_its_work_to_fit_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("n_queries", [None, 150])
-def test_two_threads_find_the_same(n_queries):
-    rows = torch.from_numpy(np.random.default_rng(0).normal(size=(400, 110))).float()
-    queries, threads = n_queries and rows[:n_queries] + 0.5, torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        assert_nearest(nearest_neighbours(rows, 9, queries), rows, queries)
-    finally:
-        torch.set_num_threads(threads)
+@pytest.mark.parametrize(("n_threads", "shape"), [(2, (400, 110)), (1, (1000, 3)), (3, (1700, 3))])
+def test_any_number_of_threads_finds_the_same(n_queries, n_threads, shape, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
+    monkeypatch.setattr("nlpca.threads.usable_cores", lambda: n_threads)
+    rows = torch.from_numpy(np.random.default_rng(0).normal(size=shape)).float()
+    queries = n_queries and rows[:n_queries] + 0.5
+    assert_nearest(nearest_neighbours(rows, 9, queries), rows, queries)

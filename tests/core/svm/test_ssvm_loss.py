@@ -51,4 +51,5 @@ def test_derivatives_match_autograd(backend):
 def test_threads_share_the_rows(monkeypatch):
     arguments = batch(40_000, 3, 1e4, 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr("nlpca.threads.usable_cores", lambda: 3)
     torch.testing.assert_close(evaluate(*arguments, 1, "numba"), evaluate(*arguments, 1, "torch"))
