@@ -77,8 +77,6 @@ class Normals:
 
 
 def _evaluated(polynomials: np.ndarray, months: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Each month's polynomial at its time, by Horner's rule."""
-    total = np.zeros(1)
-    for coefficients in polynomials.swapaxes(0, 1)[::-1]:
-        total = total * time[..., None] + coefficients[months % 12]
-    return total
+    """(..., cell): each month's own polynomial at its `time`."""
+    coefficients = polynomials.swapaxes(0, 1)[:, months % 12]
+    return np.polynomial.polynomial.polyval(time[..., None], coefficients, tensor=False)

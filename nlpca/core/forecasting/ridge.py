@@ -16,10 +16,12 @@ import numpy as np
 from nlpca.memory import require_memory
 from nlpca.times.blocks import Folds
 
-MOST_CENTRES = 1200  # a century of months; beyond it time and memory grow only linearly
+_MOST_CENTRES = 1200  # a century of months; beyond it time and memory grow only linearly
+_LEAST_CENTRES = 600
+_CENTRES_PER_PREDICTOR = 4  # the kernel's linear part, which makes most of a forecast, has rank 3
 _SEASONAL_WEIGHT = 0.5
 _ANGLES = 2 * np.pi * np.arange(12) / 12
-MONTH_COSINES = np.cos(_ANGLES[:, None] - _ANGLES)  # between each two calendar months
+_MONTH_COSINES = np.cos(_ANGLES[:, None] - _ANGLES)  # between each two calendar months
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class RidgeFit:
     gamma: float
     ridge: float
     held_out: np.ndarray  # (start, target): each start's forecast without its block
-    squared_error: float  # of those
+    squared_error: float  # the sum over the held-out forecasts
 
 
 def seasonal_kernel(first: Starts, second: Starts, gamma: float) -> np.ndarray:
@@ -54,7 +56,7 @@ def seasonal_kernel(first: Starts, second: Starts, gamma: float) -> np.ndarray:
     kernel -= gamma * (y**2).sum(1)
     np.exp(kernel, out=kernel)
     kernel += products
-    kernel *= (1 + _SEASONAL_WEIGHT * MONTH_COSINES[:, second.months % 12])[first.months % 12]
+    kernel *= (1 + _SEASONAL_WEIGHT * _MONTH_COSINES[:, second.months % 12])[first.months % 12]
     return kernel
 
 
@@ -65,21 +67,23 @@ def tuned_ridge(
     *,
     gammas: Sequence[float],
     ridges: Sequence[float],
-    most_centres: int = MOST_CENTRES,
+    most_centres: int = _MOST_CENTRES,
 ) -> list[RidgeFit]:
     """For each lead, the regression of least held-out squared error.
 
     `targets` are (lead, start, target). Each start must test in one of `folds`. A record of more
-    than `most_centres` starts is fitted in the span of that many of them (Nystrom's method).
+    than `most_centres` starts is fitted in the span of a random sample of them (Nystrom's method).
     """
     n_leads, count, _ = targets.shape
     targets = np.hstack(list(targets))
+    enough = max(_CENTRES_PER_PREDICTOR * starts.predictors.shape[1], _LEAST_CENTRES)
+    n_centres = count if count <= most_centres else min(enough, most_centres)
     require_memory(
-        8.0 * count * (3 * len(ridges) * targets.shape[1] + 4 * min(count, most_centres)),
+        8.0 * count * (3 * len(ridges) * targets.shape[1] + 4 * n_centres),
         f"Tuning {len(ridges):,} ridges on {count:,} starts",
         "Search fewer values of ridge, or forecast fewer leads.",
     )
-    chosen = np.sort(np.random.default_rng(0).permutation(count)[:most_centres])
+    chosen = np.sort(np.random.default_rng(0).permutation(count)[:n_centres])
     candidates: list[list[RidgeFit]] = [[] for _ in range(n_leads)]
     for gamma in gammas:
         values, vectors, to_weights = _spectrum(starts, starts[chosen], gamma)
@@ -101,7 +105,7 @@ def seasonal_spread(errors: np.ndarray, months: np.ndarray) -> np.ndarray:
     One calendar month has too few errors, so the others count too, with weights exp(2 cos(angle)).
     Errors that are NaN are left out.
     """
-    weights = np.exp(2 * MONTH_COSINES[:, months % 12])
+    weights = np.exp(2 * _MONTH_COSINES[:, months % 12])
     with np.errstate(invalid="ignore"):
         return np.sqrt((weights @ np.nan_to_num(errors) ** 2) / (weights @ np.isfinite(errors)))
 
@@ -113,15 +117,11 @@ def _spectrum(
     values, vectors = np.linalg.eigh(seasonal_kernel(centres, centres, gamma))
     if len(centres.months) == len(starts.months):
         return values.clip(min=0), vectors, vectors
-    whitening = _inverse_root(values, vectors)
+    kept = values > 1e-8 * values[-1]
+    whitening = vectors[:, kept] / np.sqrt(values[kept])
     features = seasonal_kernel(starts, centres, gamma) @ whitening
     values, rotation = np.linalg.eigh(features.T @ features)
     return values, features @ (rotation / np.sqrt(values)), whitening @ (rotation * np.sqrt(values))
-
-
-def _inverse_root(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    kept = values > 1e-8 * values[-1]
-    return vectors[:, kept] / np.sqrt(values[kept])
 
 
 def _held_out_errors(

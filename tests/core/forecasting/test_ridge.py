@@ -74,6 +74,17 @@ def test_a_long_record_with_fewer_centres_gives_nearly_the_same():
     assert np.std(fitted_values(few, starts) - fitted_values(exact, starts)) < allowed
 
 
+@pytest.mark.parametrize(("copies", "n_centres"), [(1, 600), (40, 640), (50, 650)])
+def test_a_long_record_has_more_centres_for_more_predictors(copies, n_centres):
+    starts, y = problem(2, 660)
+    starts = Starts(np.tile(starts.predictors, copies) / np.sqrt(copies), starts.months)
+    folds = blocked_folds(starts.months, 7, gap=3)
+    (fit,) = tuned_ridge(starts, y[None], folds, gammas=[0.3], ridges=[1.0], most_centres=650)
+    assert len(fit.centres) == n_centres
+    exact = KernelRidge(kernel="precomputed").fit(k := kernel(starts, 0.3), y).predict(k)
+    np.testing.assert_allclose(fitted_values(fit, starts), exact, atol=0.01)
+
+
 def test_the_spread_follows_the_season():
     months = np.arange(12000)
     true = 1 + 0.3 * np.cos(np.pi * (months - 3) / 6)
