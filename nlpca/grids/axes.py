@@ -170,6 +170,7 @@ def picked(field: xr.DataArray, positions: Mapping[Any, np.ndarray]) -> xr.DataA
 
 
 def _is_continuous(lon: np.ndarray) -> bool:
+    """Whether longitudes ascend, and start east of what is about their widest gap."""
     gaps = np.diff(lon.astype(float))
     outside = 360 - gaps.sum()
     return not len(gaps) or (gaps.min() > 0 and gaps.max() <= 1.5 * outside)

@@ -1,6 +1,7 @@
 """Cell areas, and putting new data on a known grid."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -33,25 +34,27 @@ def flat_areas(field: xr.DataArray, dims: Sequence[Hashable]) -> np.ndarray:
 
 def on_grid(field: xr.DataArray, grid: xr.DataArray, whose: str) -> xr.DataArray:
     """The part of a standard field that lies on `grid`, with the grid's dimensions last."""
-    horizontal = map_dims(grid)
-    curvilinear = len(horizontal) == 2 and grid["lat"].ndim == 2
-    if curvilinear and len(map_dims(field)) == 2 and set(map_dims(field)) != set(horizontal):
-        field = field.rename(dict(zip(map_dims(field), horizontal, strict=True)))
-    found: dict[Hashable, np.ndarray | None] = dict.fromkeys(grid.dims)
-    if set(grid.dims) <= set(field.dims):
-        found = {dim: _positions(field, grid, dim) for dim in grid.dims}
-        if curvilinear and map_dims(field):
-            found |= _curvilinear_positions(field, grid, horizontal)
-        elif _is_scattered(grid) and _is_scattered(field):
-            found |= _scattered_positions(field, grid, horizontal)
-    picks = {dim: index for dim, index in found.items() if index is not None}
-    if len(picks) < len(found):
+    if (part := cropped_to(field, grid)) is None:
         raise InputError(
             f"The data is on another grid: it has {describe_grid(field)}, but {whose} has "
             f"{describe_grid(grid)}. It must hold all of those cells; put it on them first, "
             "for example with nlpca.regrid."
         )
-    return picked(field, picks).transpose(..., *grid.dims).assign_coords(grid.coords)
+    return part.transpose(..., *grid.dims).assign_coords(grid.coords)
+
+
+def cropped_to(field: xr.DataArray, grid: xr.DataArray) -> xr.DataArray | None:
+    """The field at the cells of `grid`, in their order. None if it lacks any of them."""
+    horizontal = map_dims(grid)
+    curvilinear = len(horizontal) == 2 and grid["lat"].ndim == 2
+    if curvilinear and len(map_dims(field)) == 2 and set(map_dims(field)) != set(horizontal):
+        field = field.rename(dict(zip(map_dims(field), horizontal, strict=True)))
+    if not set(grid.dims) <= set(field.dims):
+        return None
+    found: dict[Hashable, Any] = {dim: _by_label(field, grid, dim) for dim in grid.dims}
+    if (curvilinear and map_dims(field)) or (_is_scattered(grid) and _is_scattered(field)):
+        found |= _by_position(field, grid, horizontal)
+    return None if any(index is None for index in found.values()) else picked(field, found)
 
 
 def describe_grid(field: xr.DataArray) -> str:
@@ -63,11 +66,8 @@ def describe_grid(field: xr.DataArray) -> str:
     return ", ".join(parts)
 
 
-def _unit_vectors(field: xr.DataArray, dims: tuple[Hashable, ...]) -> np.ndarray:
-    return unit_vectors(*(field[axis].transpose(*dims).values for axis in ("lat", "lon")))
-
-
-def _positions(field: xr.DataArray, grid: xr.DataArray, dim: Hashable) -> np.ndarray | None:
+def _by_label(field: xr.DataArray, grid: xr.DataArray, dim: Hashable) -> np.ndarray | None:
+    """Where the grid's labels lie along one of the field's axes. None if any is absent."""
     if dim not in field.xindexes or dim not in grid.xindexes:
         return np.arange(grid.sizes[dim]) if field.sizes[dim] == grid.sizes[dim] else None
     have, want = field.indexes[dim], grid.indexes[dim]
@@ -89,33 +89,26 @@ def _is_scattered(field: xr.DataArray) -> bool:
     return len(dims) == 1 and along and dims[0] not in field.xindexes
 
 
-def _scattered_positions(
+def _by_position(
     field: xr.DataArray, grid: xr.DataArray, dims: tuple[Hashable, ...]
 ) -> dict[Hashable, np.ndarray | None]:
-    """For points known by their lat and lon alone, as on a mesh or a stacked map."""
-    have, want = _unit_vectors(field, dims), _unit_vectors(grid, dims)
-    if np.array_equal(have, want):
-        return {dims[0]: np.arange(len(want))}
-    from scipy.spatial import KDTree
+    """`_by_label` for a curvilinear grid or a mesh, whose cells are known by lat and lon alone."""
+    have, want = (
+        unit_vectors(*(each[axis].transpose(*dims).values for axis in ("lat", "lon")))
+        for each in (field, grid)
+    )
+    picks = [np.arange(size) for size in want.shape[:-1]]
 
-    distance, index = KDTree(have).query(want)
-    return {dims[0]: index if distance.max() < np.deg2rad(_SAME_PLACE) else None}
+    def is_match() -> bool:
+        return not (np.abs(have[np.ix_(*picks)] - want) > np.deg2rad(_SAME_PLACE)).any()
 
-
-def _curvilinear_positions(
-    field: xr.DataArray, grid: xr.DataArray, dims: tuple[Hashable, ...]
-) -> dict[Hashable, np.ndarray | None]:
-    have, want = _unit_vectors(field, dims), _unit_vectors(grid, dims)
-    rows, columns = (np.arange(size) for size in want.shape[:2])
-
-    def matches() -> bool:
-        return not (np.abs(have[np.ix_(rows, columns)] - want) > np.deg2rad(_SAME_PLACE)).any()
-
-    if have.shape != want.shape or not matches():
+    if have.shape != want.shape or not is_match():
         from scipy.spatial import KDTree
 
         tree = KDTree(np.nan_to_num(have, nan=9.0).reshape(-1, 3))
-        nearest = np.ma.masked_where(np.isnan(want[..., 0]), tree.query(np.nan_to_num(want))[1])
-        rows = np.ma.median(nearest // have.shape[1], axis=1).filled(0).astype(int)
-        columns = np.ma.median(nearest % have.shape[1], axis=0).filled(0).astype(int)
-    return dict(zip(dims, (rows, columns) if matches() else (None, None), strict=True))
+        nearest = np.unravel_index(tree.query(np.nan_to_num(want))[1], have.shape[:-1])
+        # Seams repeat some cells, so each row or column is the median of its cells' nearest.
+        for axis, index in enumerate(nearest):
+            placed = np.ma.masked_where(np.isnan(want[..., 0]), index).swapaxes(0, axis)
+            picks[axis] = np.ma.median(placed.reshape(len(placed), -1), 1).filled(0).astype(int)
+    return dict(zip(dims, picks, strict=True)) if is_match() else dict.fromkeys(dims)

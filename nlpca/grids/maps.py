@@ -44,20 +44,13 @@ def in_order_of(data: Any, result: xr.DataArray) -> xr.DataArray:
     return picked(result, {dim: found.argsort()[given.argsort().argsort()]})
 
 
-def is_by_year(field: xr.DataArray) -> bool:
-    """Whether year numbers stand in for dates, as after xarray's `groupby("time.year")`."""
-    return (
-        "time" not in field.coords and "year" in field.coords and field["year"].dtype.kind in "iu"
-    )
-
-
 def map_dates(field: xr.DataArray, n_leading: int) -> xr.DataArray:
     """The date for which each map is valid, flattened. A `year` counts as its first of January."""
-    if is_by_year(field):
+    coords = field.coords
+    if "time" not in coords and "year" in coords and field["year"].dtype.kind in "iu":
         dates = xr.Variable(field["year"].dims, month_starts(12 * field["year"].values))
-    elif "lead" in field.coords or ("time" in field.coords and is_dates(field["time"])):
-        is_forecast = "lead" in field.coords or "lead" in field.dims
-        dates = (valid_time(field) if is_forecast else field["time"]).variable.to_base_variable()
+    elif "lead" in coords or ("time" in coords and is_dates(field["time"])):
+        dates = valid_time(field).variable.to_base_variable()
         if "time" in field.dims:
             TimeAxis.of(field["time"].reset_coords(drop=True)).require_distinct()
     else:

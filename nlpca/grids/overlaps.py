@@ -100,7 +100,7 @@ class _Cells:
         self.spacing = float(np.rad2deg(np.median(self._reach))) * 1.3
 
     def lattice(self, step: float) -> tuple[np.ndarray, np.ndarray]:
-        """The latitudes and longitudes of evenly spaced points, about `step` apart, over all."""
+        """The latitudes and longitudes of evenly spaced points, `step` or so apart, on the grid."""
         if self._edges:
             spans = [(lower[0], upper[-1]) for lower, upper in self._edges]
         else:
@@ -133,12 +133,16 @@ class _Cells:
 
 
 def _interval(values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Which of the ascending intervals holds each value; -1 where none does."""
     index = np.searchsorted(lower, values, side="right") - 1
     return np.where(values <= upper[index], index, -1)
 
 
 def _diagonals(centres: np.ndarray) -> np.ndarray:
-    """Of a curvilinear grid's cells. The shorter step on each axis counts, as a crop has seams."""
+    """The length of each curvilinear cell's diagonal, from its (row, column, 3) unit vector.
+
+    A side is the shorter of the steps to the two neighbours, since a cropped grid has seams.
+    """
     sides = []
     for axis in (0, 1):
         steps = np.linalg.norm(np.diff(centres, axis=axis), axis=-1)

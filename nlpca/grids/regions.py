@@ -1,8 +1,6 @@
 """Boxes, periods and area means."""
 
-import operator
 from collections.abc import Hashable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -102,6 +100,7 @@ def area_mean(field: xr.DataArray) -> xr.DataArray:
 
 
 def _inside(field: xr.DataArray, lat: Span, lon: Span, time: Span) -> dict[Hashable, np.ndarray]:
+    """The positions that the selection reaches, along each axis that it limits."""
     inside: dict[Hashable, np.ndarray] = {}
     if lat is not None or lon is not None:
         box = _in_box(field, lat, lon)
@@ -110,9 +109,7 @@ def _inside(field: xr.DataArray, lat: Span, lon: Span, time: Span) -> dict[Hasha
                 f"The region lat={lat}, lon={lon} is empty: the data has {describe_grid(field)}. "
                 "Give lat=(south, north) and lon=(west, east) within that."
             )
-        for axis, dim in enumerate(box.dims):
-            others = tuple(other for other in range(box.ndim) if other != axis)
-            inside[dim] = np.flatnonzero(box.values.any(axis=others))
+        inside = {dim: np.flatnonzero(box.any(set(box.dims) - {dim})) for dim in box.dims}
     if time is not None:
         if "time" not in field.dims:
             raise InputError(f"time={time} needs a time axis; the axes are {list(field.dims)}.")
@@ -123,21 +120,19 @@ def _inside(field: xr.DataArray, lat: Span, lon: Span, time: Span) -> dict[Hasha
 
 
 def _in_box(field: xr.DataArray, lat: Span, lon: Span) -> xr.Variable:
-    coords, tests = field.coords.variables, []
+    coords, inside = field.coords.variables, xr.Variable((), True)
     if "lat" not in coords or "lon" not in coords:
         raise _unplaced("A region", field)
     if lat is not None:
         south, north = sorted(_pair("lat", lat))
         if max(-south, north) > 90:
             raise InputError(f"lat={lat} goes beyond the poles. Are lat and lon swapped?")
-        values = coords["lat"].values
-        inside = (values >= south - _EDGE) & (values <= north + _EDGE)
-        tests.append(xr.Variable(coords["lat"].dims, inside))
+        inside = inside & (coords["lat"] >= south - _EDGE) & (coords["lat"] <= north + _EDGE)
     if lon is not None:
         west, east = eastwards(lon)
-        inside = east_of(coords["lon"].values, west) <= east + _EDGE
-        tests.append(xr.Variable(coords["lon"].dims, inside))
-    return reduce(operator.and_, tests)
+        moved = xr.Variable(coords["lon"].dims, east_of(coords["lon"].values, west))
+        inside = inside & (moved <= east + _EDGE)
+    return inside
 
 
 def _unplaced(task: str, field: xr.DataArray) -> InputError:
@@ -161,10 +156,9 @@ def eastwards(lon: Sequence[Any]) -> tuple[float, float]:
 
 
 def _pair(option: str, span: Any) -> tuple[float, float]:
+    ends = (span.start, span.stop) if isinstance(span, slice) else span
     try:
-        first, second = np.array(
-            [span.start, span.stop] if isinstance(span, slice) else span, dtype=float
-        )
+        first, second = np.array(ends, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{option} must be a pair of degrees, not {span!r}.") from error
     return float(first), float(second)

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import xarray as xr
 
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims, named, ordered, standardised
-from nlpca.grids.cells import describe_grid, flat_areas, on_grid
+from nlpca.grids.cells import cropped_to, describe_grid, flat_areas, on_grid
 from nlpca.grids.maps import labelled_like
 from nlpca.grids.regions import Span, eastwards
 from nlpca.memory import require_memory
@@ -117,15 +116,12 @@ def on_fitted_grid(
 def coarsener(
     field: xr.DataArray, grid: xr.DataArray
 ) -> Callable[[xr.DataArray], xr.DataArray] | None:
-    """What averages maps on `grid` onto the cells of `field`, if those are larger; else None.
+    """A function that averages maps on `grid` onto the field's cells, or None if none is larger.
 
-    A fine climatology is subtracted from coarse data in that form. Otherwise its detail, which the
-    data lacks, would stay in the anomalies as a constant error. Finer data is best averaged first.
+    A fine climatology must be coarsened before it is subtracted from coarse data. Otherwise its
+    detail, which the data lacks, would stay in the anomalies as a constant error.
     """
-    with suppress(InputError):
-        on_grid(field, grid, "")
-        return None
-    if not _can_regrid(field, grid):
+    if cropped_to(field, grid) is not None or not _can_regrid(field, grid):
         return None
     from nlpca.grids.overlaps import overlap_shares
 
@@ -161,13 +157,12 @@ def regridding_notices() -> Iterator[list[str]]:
 
 
 def _has_map(field: xr.DataArray) -> bool:
-    return all(axis in field.coords and field[axis].ndim for axis in ("lat", "lon")) and bool(
-        map_dims(field)
-    )
+    is_placed = all(axis in field.coords and field[axis].ndim for axis in ("lat", "lon"))
+    return is_placed and bool(map_dims(field))
 
 
 def _can_regrid(field: xr.DataArray, grid: xr.DataArray) -> bool:
-    """Named points are matched by name: one that is missing is not its neighbours' mean."""
+    """Whether both have maps. Named stations are never regridded, only matched by name."""
     dims = map_dims(grid)
     are_stations = len(dims) == 1 and dims[0] in grid.xindexes and dims[0] in field.xindexes
     return _has_map(field) and _has_map(grid) and not are_stations
@@ -182,48 +177,42 @@ def _map_of(field: xr.DataArray) -> xr.DataArray:
 def _averaged(
     field: xr.DataArray, grid: xr.DataArray, shares: Any, min_coverage: float
 ) -> xr.DataArray:
+    """The field's means on `grid`, by (new cell, old cell) `shares`. A lazy field stays lazy."""
     old, new = map_dims(field), _map_of(grid)
-    field = field.transpose(..., *old)
-    n_leading, shares = field.ndim - len(old), shares.astype(field.dtype)
+    used = np.unique(shares.indices)  # few of a global field's cells, for a small region
+    weights = shares[:, used].T.astype(field.dtype)
     least = max(min_coverage - _ROUNDING, np.finfo(field.dtype).tiny)
 
-    def average(block: np.ndarray) -> np.ndarray:
-        means = _weighted_means(block.reshape(-1, shares.shape[1]), shares, least)
-        return means.reshape(*block.shape[:n_leading], *new.shape)
-
-    if field.chunks is None:
-        n_maps = prod(field.shape[:n_leading])
+    def average(values: np.ndarray) -> np.ndarray:
+        maps, step = values.reshape(-1, shares.shape[1]), _BLOCK_VALUES // (len(used) + 1) + 1
         require_memory(
-            n_maps * new.size * field.dtype.itemsize,
-            f"Regridding {n_maps:,} maps to {new.size:,} cells",
-            "Choose a coarser grid, or give the field in dask chunks.",
+            len(maps) * new.size * maps.itemsize,
+            f"Regridding {len(maps):,} maps to {new.size:,} cells",
+            "Choose a coarser grid, or give the field in smaller dask chunks.",
         )
-        values = average(field.values)
-    else:
-        whole_maps = field.data.rechunk(("auto",) * n_leading + (-1,) * len(old))
-        values = whole_maps.map_blocks(
-            average,
-            drop_axis=range(n_leading, field.ndim),
-            new_axis=range(n_leading, n_leading + new.ndim),
-            chunks=(*whole_maps.chunks[:n_leading], *new.shape),
-            meta=np.empty((0,) * (n_leading + new.ndim), field.dtype),
-        )
-    kept = {k: v for k, v in field.coords.variables.items() if not set(v.dims) & set(old)}
+        means = np.empty((len(maps), new.size), maps.dtype)
+        for start in range(0, len(maps), step):
+            block = maps[start : start + step, used]
+            present = ~np.isnan(block)
+            covered = present.astype(maps.dtype) @ weights
+            total = np.where(present, block, 0) @ weights
+            means[start : start + step] = total / np.where(covered < least, np.nan, covered)
+        return means.reshape(*values.shape[: -len(old)], *new.shape)
+
+    if field.chunks is not None:
+        whole_maps = tuple(-1 if dim in old else "auto" for dim in field.dims)
+        field = field.copy(deep=False, data=field.data.rechunk(whole_maps))
+    means = xr.apply_ufunc(
+        average,
+        field,
+        input_core_dims=[old],
+        output_core_dims=[new.dims],
+        exclude_dims=set(old),
+        keep_attrs=True,
+        dask="parallelized",
+        output_dtypes=[field.dtype],
+        dask_gufunc_kwargs={"output_sizes": new.sizes},
+    )
     stale = ("cell_measures", "grid_mapping", "coordinates")
-    attrs = {key: value for key, value in field.attrs.items() if key not in stale}
-    dims = (*field.dims[:n_leading], *new.dims)
-    return xr.DataArray(values, kept | dict(new.coords.variables), dims, field.name, attrs)
-
-
-def _weighted_means(maps: np.ndarray, shares: Any, least: float) -> np.ndarray:
-    """(map, old cell) values as (map, new cell) means over the old cells that have a value."""
-    means = np.empty((len(maps), shares.shape[0]), maps.dtype)
-    used = np.unique(shares.indices)  # few of a global field's cells, for a small region
-    shares, step = shares[:, used], _BLOCK_VALUES // (len(used) + 1) + 1
-    for start in range(0, len(maps), step):
-        block = maps[start : start + step, used]
-        present = ~np.isnan(block)
-        covered = present.astype(maps.dtype) @ shares.T
-        total = np.where(present, block, 0) @ shares.T
-        means[start : start + step] = total / np.where(covered < least, np.nan, covered)
-    return means
+    means.attrs = {key: value for key, value in field.attrs.items() if key not in stale}
+    return means.assign_coords(new.coords)
