@@ -48,7 +48,7 @@ def write_netcdf(path: str | os.PathLike[str], data: Any, *, sealed: bool = Fals
 
 
 def is_sealed(path: Path) -> bool:
-    """Whether a file ends in a checksum. Raises `ValueError` if the rest does not match that."""
+    """Whether a file ends in a checksum. Raises `ValueError` if its contents do not match."""
     contents, seal, checksum = path.read_bytes().rpartition(_SEAL)
     if seal and hashlib.sha256(contents).hexdigest().encode() != checksum:
         raise ValueError("The file does not match its checksum.")

@@ -10,7 +10,6 @@ import psutil
 from nlpca.errors import NotEnoughMemoryError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_TRIFLE = 1e7  # bytes, for which asking the system would take longer than the work
 
 
 def available_memory() -> int:
@@ -26,8 +25,6 @@ def available_memory() -> int:
 
 def require_memory(needed: float, work: str, remedy: str, *, available: int | None = None) -> None:
     """Raise `NotEnoughMemoryError` unless `needed` bytes fit in `available` (or main memory)."""
-    if available is None and needed < _TRIFLE:
-        return
     available = available_memory() if available is None else available
     if needed > available:
         raise NotEnoughMemoryError(

@@ -22,9 +22,8 @@ def grid_areas(lat: xr.Variable, lon: xr.Variable | None) -> xr.Variable:
         height = cell_widths(degrees)
         # A cell centred on a pole is a small cap, not a point.
         cap = np.deg2rad(height) / 8 * (np.abs(degrees) > 89.99)
-        area = xr.Variable(
-            "lat", np.maximum(np.cos(np.deg2rad(degrees)), cap) * height / height.max()
-        )
+        circumference = np.maximum(np.cos(np.deg2rad(degrees)), cap)
+        area = xr.Variable("lat", circumference * height / height.max())
         if lon is not None and lon.dims == ("lon",):
             width = cell_widths(lon.values.astype(float))
             area = area * xr.Variable("lon", width / width.max())
@@ -57,9 +56,7 @@ def midway_edges(centres: np.ndarray, axis: str) -> tuple[np.ndarray, np.ndarray
     """The lower and upper edges of the cells around two or more ascending centres."""
     gaps, widths = np.diff(centres), cell_widths(centres)
     # The space between two separate boxes belongs to neither.
-    below, above = (
-        np.minimum(g, 1.5 * widths) for g in (np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
-    )
+    below, above = np.minimum([np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]], 1.5 * widths)
     lower, upper = centres - below / 2, centres + above / 2
     if axis == "lat":  # a row reaches the pole if no other would fit, as on a Gaussian grid
         lower[centres - below < -90.001], upper[centres + above > 90.001] = -90, 90
@@ -81,9 +78,8 @@ def with_cell_bounds(field: xr.DataArray, source: xr.Dataset) -> xr.DataArray:
         added = _rectilinear_cells(coords, corners)
     elif len(corners) == 2 and corners["lat"].shape[1] > 2:
         points = unit_vectors(corners["lat"], corners["lon"])
-        sides = np.nan_to_num(
-            points - points[:, :1]
-        )  # a cell with fewer corners has NaN for the rest
+        # A cell with fewer corners has NaN for the rest.
+        sides = np.nan_to_num(points - points[:, :1])
         areas = np.linalg.norm(np.cross(sides[:, :-1], sides[:, 1:]).sum(1), axis=-1)
         added = {"cell_area": xr.Variable(coords["lat"].dims, areas)}
     else:
@@ -92,16 +88,15 @@ def with_cell_bounds(field: xr.DataArray, source: xr.Dataset) -> xr.DataArray:
 
 
 def _rectilinear_cells(coords: Mapping, corners: dict[str, np.ndarray]) -> dict[str, xr.Variable]:
-    """`TO_EDGES` for each axis whose (cell, 2) `corners` are not midway, and then the areas."""
+    """The coordinates `TO_EDGES` and `cell_area`, if any (cell, 2) `corners` are not midway."""
     added: dict[str, xr.Variable] = {}
     area = xr.Variable((), 1.0)
     for axis, names in TO_EDGES.items():
         dims, centres = coords[axis].dims, coords[axis].values.astype(float)
         if len(centres) < 2:
             return {}
-        reach = (
-            np.array(midway_edges(np.sort(centres), axis))[:, centres.argsort().argsort()] - centres
-        )
+        ranks = centres.argsort().argsort()
+        reach = np.array(midway_edges(np.sort(centres), axis))[:, ranks] - centres
         if axis in corners and corners[axis].shape[1] == 2:
             given = np.sort((corners[axis].T - centres + 180) % 360 - 180, axis=0)
             is_sound = (given[0] < 1e-3) & (given[1] > -1e-3) & (given[0] < given[1])

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Hashable
 
+import cftime
 import numpy as np
 import xarray as xr
 from xarray.coding.times import decode_cf_datetime
@@ -39,12 +40,15 @@ def with_dates(field: xr.DataArray, source: xr.Dataset | None) -> xr.DataArray:
                 continue
             decoded[name] = xr.Variable(coord.dims, dates)
             # Decadal hindcasts that start in whole years count their leads in years too.
-            if (lead := coords.get("lead")) is not None and _is_bare(lead) and _are_years(coord):
-                decoded["lead"] = xr.Variable(lead.dims, lead.data, {"units": "years"})
+            lead = coords.get("lead")
+            has_bare_lead = lead is not None and lead.dtype.kind in "iuf" and not unit_of(lead)
+            if has_bare_lead and _are_years(coord):
+                decoded["lead"] = field["lead"].assign_attrs(units="years").variable
     return field.assign_coords(decoded) if decoded else field
 
 
 def _from_units(coord: xr.Variable, source: xr.Dataset | None) -> xr.Variable:
+    """The dates of numbers in units such as "days since 1800", placed by any time bounds."""
     if np.isnan(coord.values).any():
         raise InputError("Some of the file's times are missing values. Repair its time axis.")
     calendar = str(coord.attrs.get("calendar", "standard")).lower()
@@ -77,7 +81,7 @@ def _have_width(bounds: xr.Variable, coord: xr.Variable) -> bool:
 
 
 def _dates(numbers: np.ndarray, units: str, calendar: str, slack: float = 0.02) -> np.ndarray:
-    """The dates of numbers in these units. A count of months may fall `slack` short of its own."""
+    """The dates of numbers in these units. Counts of months round down, after adding `slack`."""
     numbers = numbers.astype(float)
     if " as %" in units:
         numbers, units = _elapsed(numbers, units, calendar)
@@ -102,8 +106,6 @@ def _elapsed(numbers: np.ndarray, units: str, calendar: str) -> tuple[np.ndarray
         return whole // 100 * 12 + whole % 100 - 1.0, "months since 0-1"
     if step != "day":
         raise ValueError(units)
-    import cftime
-
     since = "days since 1970-01-01"
     days = [
         cftime.datetime(n // 10**4, n // 100 % 100, n % 100, calendar=calendar) for n in whole.flat
@@ -136,13 +138,9 @@ def _spelled(name: Hashable, coord: xr.Variable, from_file: bool) -> np.ndarray 
 def _from_years(years: np.ndarray) -> np.ndarray | None:
     """Whole years, or decimal years that step by whole months."""
     steps = np.diff(np.sort(years)) * 12
-    if (
-        not np.isfinite(years).all()
-        or (steps < 0.5).any()
-        or (abs(steps - steps.round()) > 0.1).any()
-    ):
-        return None
-    return month_starts(np.floor(years * 12 + 0.06).astype(int))
+    are_months = (steps > 0.5) & (abs(steps - steps.round()) <= 0.1)
+    is_regular = np.isfinite(years).all() and are_months.all()
+    return month_starts(np.floor(years * 12 + 0.06).astype(int)) if is_regular else None
 
 
 def _from_text(values: np.ndarray | list[str]) -> np.ndarray | None:
@@ -155,10 +153,6 @@ def _from_text(values: np.ndarray | list[str]) -> np.ndarray | None:
         return np.char.replace(texts, "_", "T").astype("M8[s]")
     except ValueError:
         return None
-
-
-def _is_bare(coord: xr.Variable) -> bool:
-    return coord.dtype.kind in "iuf" and not unit_of(coord)
 
 
 def _are_years(coord: xr.Variable) -> bool:

@@ -23,9 +23,8 @@ MONTHLY_FORECASTS = ("fcmean", "hcmean")  # GRIB's data types for a seasonal for
 def with_valid_dates(field: xr.DataArray) -> xr.DataArray:
     """A field with decoded dates and its own axis names, dated by the periods that it describes."""
     for name, coord in field.coords.variables.items():
-        if (units := _SYMBOLS.get(str(coord.attrs.get("units")))) and names_axis(
-            name, coord, "lead"
-        ):
+        units = _SYMBOLS.get(str(coord.attrs.get("units")))
+        if units and names_axis(name, coord, "lead"):
             field = field.assign_coords({name: field[name].assign_attrs(units=units).variable})
     coords = field.coords.variables
     for name in _COUNTED_FROM_ONE:
@@ -41,10 +40,8 @@ def with_valid_dates(field: xr.DataArray) -> xr.DataArray:
     seconds = [dates.copy(data=seconds_of(dates)) for dates in (start, valid)]
     ahead = seconds[1] - seconds[0]
     if is_chain_of_steps(*seconds):
-        places = np.indices(valid.shape).reshape(2, -1)
-        field = field.isel(
-            {d: xr.Variable("valid", at) for d, at in zip(valid.dims, places, strict=True)}
-        )
+        places = (xr.Variable("valid", at.ravel()) for at in np.indices(valid.shape))
+        field = field.isel(dict(zip(valid.dims, places, strict=True)))
         field = field.drop_vars(["time", "step", "valid_time"]).rename(valid="time")
         return field.assign_coords(time=valid.values.ravel())
     if coords["step"].size == 1 and ahead.values.max() <= DAY:

@@ -91,22 +91,25 @@ def _default_fill(encoding: dict) -> tuple[float, float]:
 
 
 def _valid_range(field: xr.DataArray) -> tuple[float, float]:
-    """Arithmetic keeps attributes but drops the encoding, so only a file's own values count."""
+    """The least and the greatest valid value, in the field's units, with room for rounding.
+
+    The range holds only for values straight from a file. Arithmetic keeps the attributes but drops
+    the encoding, which is how other values are recognised.
+    """
     attrs, encoding = field.attrs, field.encoding
     if "source" not in encoding:
         return -np.inf, np.inf
     declared = np.ravel(attrs.get("valid_range", []))
     limits = declared if len(declared) == 2 else (attrs.get("valid_min"), attrs.get("valid_max"))
-    ends = []
+    packed, ends = np.dtype(encoding.get("dtype", float)).kind != "f", []
     for limit, outwards in zip(map(np.asarray, limits), (-1, 1), strict=True):
         if limit.dtype.kind not in "fiu" or limit.size != 1:
             ends.append(outwards * np.inf * np.sign(encoding.get("scale_factor", 1)))
-        elif limit.dtype.kind != "f" and np.dtype(encoding.get("dtype", float)).kind != "f":
+        elif limit.dtype.kind != "f" and packed:
             if str(encoding.get("_Unsigned")).lower() == "true":
                 limit = limit.astype(f"u{limit.itemsize}")
             ends.append(_unpacked(limit.item() + outwards / 2, encoding))
         else:  # NOAA gives the range of packed integers in the field's own units
-            packed = np.dtype(encoding.get("dtype", float)).kind != "f"
             rounding = abs(encoding.get("scale_factor", 0)) / 2 if packed else 0
             ends.append(limit.item() + outwards * (rounding + 1e-6 * abs(limit.item())))
     return min(ends), max(ends)

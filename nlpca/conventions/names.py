@@ -23,7 +23,7 @@ _CF_MARKS = {
     axis: {key: set(map(str.lower, values)) for key, values in coordinate_criteria[name].items()}
     for axis, name in (("lat", "latitude"), ("lon", "longitude"))
 }
-# A table's columns may be called so too, as are the degree and order of spherical harmonics.
+# These names alone prove nothing: tables and spherical harmonics use them for other axes.
 _VAGUE_NAMES = ("l", "step", "m", "number")
 _PLANE_COORDINATES = ("grid_l", "projection_")  # the standard names of rotated and projected axes
 
@@ -60,6 +60,7 @@ def own_coordinates(variable: xr.DataArray | xr.Variable) -> list[str]:
 
 
 def _rank(name: Hashable, variable: xr.Variable | None, axis: str) -> int | None:
+    """How surely a variable is `axis`: its best place in `_NAMES`, or None if nothing marks it."""
     attrs = {} if variable is None else variable.attrs
     if _is_on_a_plane(attrs):
         return None
@@ -76,6 +77,7 @@ def _is_on_a_plane(attrs: dict) -> bool:
 
 
 def _find(field: xr.DataArray, axis: str, from_file: bool) -> Hashable | None:
+    """The field's own name for one of the standard axes, or None if it has no such axis."""
     coords = field.coords.variables
     if axis == "time":
         return _find_time(field, from_file)
@@ -95,6 +97,7 @@ def _find(field: xr.DataArray, axis: str, from_file: bool) -> Hashable | None:
 
 
 def _surest(field: xr.DataArray, names: list[Hashable], axis: str) -> list[Hashable]:
+    """Those of the coordinates that have the best `_rank` for `axis`."""
     coords = field.coords.variables
     ranks = {n: rank for n in names if (rank := _rank(n, coords.get(n), axis)) is not None}
     return [name for name, rank in ranks.items() if rank == min(ranks.values())]

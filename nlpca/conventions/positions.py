@@ -13,7 +13,8 @@ from nlpca.times.calendar import unit_of
 
 _NEAR = 45  # degrees; more than any grid's spacing
 _ROTATED_POLE = "rotated_latitude_longitude"
-_ROTATED = {"grid_latitude": ("rlat", "lat", "y"), "grid_longitude": ("rlon", "lon", "x")}
+# Each rotated axis's standard name, and the other names that it has beside a rotated pole.
+_ROTATED = {"rlat": ("grid_latitude", "lat", "y"), "rlon": ("grid_longitude", "lon", "x")}
 
 
 def with_true_positions(field: xr.DataArray, source: xr.Dataset | None) -> xr.DataArray:
@@ -24,23 +25,17 @@ def with_true_positions(field: xr.DataArray, source: xr.Dataset | None) -> xr.Da
     declared = str(field.attrs.get("grid_mapping") or field.encoding.get("grid_mapping"))
     mappings = [variables[n].attrs for n in declared.replace(":", " ").split() if n in variables]
     pole: Mapping = next((m for m in mappings if m.get("grid_mapping_name") == _ROTATED_POLE), {})
-    has_pole = bool(pole)
-    y, x = (
-        [
-            dim
-            for dim in field.dims
-            if dim in coords
-            and (
-                coords[dim].attrs.get("standard_name") == meaning
-                or (has_pole and str(dim).lower() in names)
-            )
-        ]
-        for meaning, names in _ROTATED.items()
-    )
-    if not y or not x or any(c.ndim == 2 and names_axis(n, c, "lat") for n, c in coords.items()):
+    axes = {
+        axis: dim
+        for axis, (standard_name, *names) in _ROTATED.items()
+        for dim in coords.keys() & set(field.dims)
+        if coords[dim].attrs.get("standard_name") == standard_name
+        or (pole and str(dim).lower() in (axis, *names))
+    }
+    if len(axes) < 2 or any(c.ndim == 2 and names_axis(n, c, "lat") for n, c in coords.items()):
         return field
-    field = field.rename({old: new for old, new in ((y[0], "rlat"), (x[0], "rlon")) if old != new})
-    if not has_pole:
+    field = field.rename({dim: axis for axis, dim in axes.items() if dim != axis})
+    if not pole:
         return field
     lat, lon = _unrotated(field["rlat"].values, field["rlon"].values, pole)
     return field.assign_coords(lat=(("rlat", "rlon"), lat), lon=(("rlat", "rlon"), lon))
@@ -54,9 +49,8 @@ def with_positions_in_degrees(field: xr.DataArray) -> xr.DataArray:
     positions = {axis: coords[axis] for axis in ("lat", "lon")}
     for axis, units in (("lat", "degrees_north"), ("lon", "degrees_east")):
         if unit_of(place := positions[axis]) in RADIANS:
-            place = xr.Variable(
-                place.dims, np.rad2deg(place.values.astype(float)), {"units": units}
-            )
+            degrees = np.rad2deg(place.values.astype(float))
+            place = xr.Variable(place.dims, degrees, {"units": units})
         if place.ndim == 3 and "time" in place.dims:  # WRF repeats its grid at every time
             if not place.isel(time=0).equals(place.isel(time=-1)):
                 raise InputError("The grid moves with time. Interpolate it to a fixed grid first.")
@@ -98,7 +92,10 @@ def with_stacked_areas(field: xr.DataArray, stacked: Mapping[str, pd.MultiIndex]
 
 
 def _unplaced(lat: xr.Variable, lon: xr.Variable) -> np.ndarray:
-    """The cells of all-land blocks, which ocean models put at a fill value, or NEMO at -1 or 0."""
+    """Which cells have no position, since an ocean model left out their all-land blocks.
+
+    Their latitude is a fill value or, in NEMO, they all lie at (-1, -1) or at (0, 0).
+    """
     unplaced = abs(lat.values) > 1e10
     for mark in (-1, 0):
         marked = ((lat == mark) & (lon % 360 == mark % 360)).values

@@ -21,9 +21,8 @@ from nlpca.times.calendar import (
     shifted,
 )
 from nlpca.times.periods import PERIOD, STAMPS, Season, is_year_in_doubt, period_name, season_months
-from nlpca.times.steps import Step
+from nlpca.times.steps import MEAN_MONTH, SHORTEST_MONTH, Step
 
-_MEAN_MONTH = 365.25 / 12 * DAY
 _MODEL_CALENDARS = ("noleap", "all_leap", "360_day")
 
 
@@ -65,25 +64,21 @@ def resolve_stamps(
         ]
     elif stamps is None and (modelled or whole_files):
         _refuse_february_to_january(values)
-    if stamps is not None:
-        keys = np.concatenate([date_keys(time).ravel() for time in values])
-        if not (step := Step.of(keys, calendar_of(values[0]))).is_fixed:
-            declared = {PERIOD: step.name}  # weeks, whose edges are now known
-            parts = [part.assign_coords(time=part["time"].assign_attrs(declared)) for part in parts]
-    return [
-        with_resolved_dates(part, time.values) for part, time in zip(parts, values, strict=True)
-    ]
+    if stamps is not None and not (step := _step_of(*values)).is_fixed:
+        declared = {PERIOD: step.name}  # weeks, whose edges are now known
+        parts = [part.assign_coords(time=part["time"].assign_attrs(declared)) for part in parts]
+    return list(map(with_resolved_dates, parts, (time.values for time in values)))
 
 
 def with_resolved_dates(field: xr.DataArray, dates: np.ndarray) -> xr.DataArray:
     """The field with these dates, marked so that no part of it is taken for end-stamped.
 
-    Monthly dates are marked as such too, so that a few Decembers of them still are.
+    Monthly dates are marked as monthly, so that a few selected Decembers still count as months.
     """
     time = field.coords.variables["time"]
     attrs = {STAMPS: "start"} | {key: value for key, value in time.attrs.items() if key != "bounds"}
     resolved = xr.Variable(time.dims, dates, attrs)
-    if PERIOD in time.encoding or _are_months(resolved):
+    if PERIOD in time.encoding or (resolved.size > 2 and _step_of(resolved).months == 1):
         resolved.encoding[PERIOD] = "monthly"
     return field.assign_coords(time=resolved)
 
@@ -102,7 +97,7 @@ def with_period(field: xr.DataArray, period: Any, *, by_year: bool = False) -> x
     if "time" not in field.coords or "lead" in field.coords or not is_dates(field["time"]):
         raise InputError("period= needs a time axis of dates or years, and no forecast leads.")
     time = field["time"].variable.to_base_variable()
-    step = Step.of(date_keys(time).ravel(), calendar_of(time))
+    step = _step_of(time)
     if period == "monthly" and step.months == 1 and time.size > 1:
         return field
     every = step.months if time.size > 1 else 12
@@ -143,8 +138,8 @@ def _within_season(time: xr.Variable, period: Season, every: int, by_year: bool)
     return xr.Variable(time.dims, month_starts(middle), time.attrs)
 
 
-def _are_months(time: xr.Variable) -> bool:
-    return time.size > 2 and Step.of(date_keys(time).ravel(), calendar_of(time)).months == 1
+def _step_of(*times: xr.Variable) -> Step:
+    return Step.of(np.concatenate([date_keys(x).ravel() for x in times]), calendar_of(times[0]))
 
 
 def _refuse_february_to_january(times: list[xr.Variable]) -> None:
@@ -164,30 +159,25 @@ def _refuse_february_to_january(times: list[xr.Variable]) -> None:
 def _period_starts(times: list[xr.Variable]) -> list[xr.Variable]:
     """The start of the period that each date ends."""
     seconds = np.unique(np.concatenate([seconds_of(time).ravel() for time in times]))
-    step = np.median(np.diff(seconds)) if len(seconds) > 1 else _MEAN_MONTH
-    if step < 27 * DAY:
+    step = np.median(np.diff(seconds)) if len(seconds) > 1 else MEAN_MONTH
+    if step < SHORTEST_MONTH:
         return [shifted(time, -int(step)) for time in times]
-    length = round(step / _MEAN_MONTH)
-    firsts = [month_number(shifted(time, -1)) - (length - 1) for time in times]
-    return [
-        xr.Variable(t.dims, month_starts(m), t.attrs) for t, m in zip(times, firsts, strict=True)
-    ]
+    length = round(step / MEAN_MONTH)
+    firsts = (month_starts(month_number(shifted(time, -1)) - (length - 1)) for time in times)
+    return [xr.Variable(time.dims, first) for time, first in zip(times, firsts, strict=True)]
 
 
 def _in_calendar_months(time: xr.Variable) -> xr.Variable:
     """Dates a twelfth of a year apart skip some months and hit others twice; give each its own."""
     if time.size < 3 or time.ndim != 1:
         return time
-    first = xr.Variable("time", time.values[:3])
-    if len(set(day_of_month(first))) == 1 or np.ptp(seconds_of(first)) < 27 * DAY:
-        return time
     elapsed, months = seconds_of(time), month_number(time)
     elapsed = elapsed - elapsed[0]
-    steps = np.r_[0, np.cumsum(np.rint(np.diff(elapsed) / _MEAN_MONTH))].astype(int)
+    steps = np.r_[0, np.cumsum(np.rint(np.diff(elapsed) / MEAN_MONTH))].astype(int)
     if not np.ptp(months - steps) or np.diff(steps).min() < 1:
         return time
     step = elapsed[-1] / steps[-1]
-    if abs(step - _MEAN_MONTH) > 0.1 * DAY or np.ptp(elapsed - step * steps) > 1.5 * DAY:
+    if abs(step - MEAN_MONTH) > 0.1 * DAY or np.ptp(elapsed - step * steps) > 1.5 * DAY:
         return time
     # A date up to four days before a month's start stands for that month.
     origin = np.median((months - steps + (day_of_month(time) + 3) / 31)[:12])

@@ -44,7 +44,7 @@ def within_bounds(
 
 
 def _period(low: xr.Variable, high: xr.Variable, by_cdo: bool) -> dict[str, str]:
-    """The attribute that names the months of periods of a month or more, if it needs saying."""
+    """The `PERIOD` attribute for bounds of a month or more. Empty if they leave it open."""
     first, last = month_number(low).ravel(), month_number(high).ravel()
     is_whole = last - first == (longest := np.sort(last - first)[len(first) // 2])
     every = int(np.gcd.reduce([12, *np.diff(first[is_whole])]))
@@ -55,7 +55,8 @@ def _period(low: xr.Variable, high: xr.Variable, by_cdo: bool) -> dict[str, str]
         last = last - (day_of_month(high).ravel() <= _FIRST_DAYS)
     lengths = last - first + 1
     length = int(np.sort(lengths)[len(lengths) // 2])
-    # A file of one month may be part of a monthly record. CDO's two months may be three.
+    # A file of one month may be part of a monthly record. CDO's bounds of a three-month mean, from
+    # its first stamp to its last, look like the edges of two months.
     is_open = (length == 1 and (every == 1 or len(first) == 1)) or (by_cdo and length == 2)
     if is_open or not 0 < length <= every:
         return {}

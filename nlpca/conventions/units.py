@@ -19,7 +19,7 @@ _QUANTITY_NAMES: dict[Quantity, str] = {
 
 
 class Unit(NamedTuple):
-    """A value v in this unit is `scale * v + offset` in the quantity's smallest-numbered unit."""
+    """A value v in this unit is `scale * v + offset` in degC, hPa, m, m/s or mm/s."""
 
     quantity: str
     scale: float = 1.0

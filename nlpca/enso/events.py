@@ -93,11 +93,10 @@ def known_phase(
     check_count("min_months", min_months)
 
     def known(state: np.ndarray) -> np.ndarray:
-        unbroken_before = np.r_[False, ~np.isnan(state)]
+        # A run's first months are neutral, or unknown if it may have begun in a gap.
+        before = np.r_[np.nan, 0 * np.abs(state)]
         for start, stop, _ in _runs(state):
-            state[start : min(stop, start + min_months - 1)] = (
-                0 if unbroken_before[start] else np.nan
-            )
+            state[start : min(stop, start + min_months - 1)] = before[start]
         return np.r_[np.full(wait, np.nan), state][: state.size]
 
     title = "ENSO state known at the time"
@@ -185,7 +184,7 @@ def _state(values: np.ndarray, threshold: float) -> np.ndarray:
     if known.size and np.abs(known).min() > 10 and np.ptp(np.sign(known)) == 0:
         raise InputError(
             f"The index lies between {known.min():.4g} and {known.max():.4g}, so it is not an "
-            "anomaly. Use `oni`, or the file's anomaly column."
+            "anomaly. Take its `anomalies`, or read the file's anomaly column."
         )
     # The small excess keeps a decimal tie, such as 0.445 in float32, from rounding down.
     hundredths = np.floor(np.abs(values) * 100 + 0.5001)

@@ -110,8 +110,7 @@ def _declare_times(groups: Groups) -> None:
     for samples in (group for name, group in groups.items() if name.endswith("samples")):
         if "time" in samples.dims and TimeAxis.of(samples["time"]).period is None:
             samples["time"].attrs[PERIOD] = UNKNOWN
-    for options in (json.loads(group.attrs["options"])["options"] for group in saved):
-        for samples in (group for name, group in groups.items() if name.endswith("samples")):
+        for options in (json.loads(group.attrs["options"])["options"] for group in saved):
             samples.attrs[LOOK_AHEAD] = max(look_ahead(samples), options["running_mean"] // 2)
             if options["season"] is not None:
                 months = season_months(options["season"])

@@ -54,8 +54,8 @@ def refuse_any(cells: dict[int, str], faulty: Iterable[object], problem: str) ->
 def read_dates(dates: dict[int, str], day_first: bool | None, century: int | None) -> np.ndarray:
     """Two rows: year * 12 + month - 1 for the date on each line, and its day (1 if it has none).
 
-    The column is read as a whole: 01/02/1950 is February if only then no month comes twice in
-    several years.
+    The column is read as a whole. If its dates allow both orders of day and month, and span several
+    years, the order in which no month comes twice is taken: 01/02/1950 is then in February.
     """
     if all(map(DECIMAL_YEAR.fullmatch, dates.values())):
         fraction, year = np.modf([float(date.replace(",", ".")) for date in dates.values()])

@@ -63,7 +63,8 @@ def read_index(
     encoding : str, optional
         The encoding of a text file that is not UTF-8.
     period : str or sequence of int, optional
-        The months that each yearly or quarterly value averages, as for `as_field`.
+        The months that each yearly or quarterly value averages: "annual", a season such as "DJF"
+        or (12, 1, 2), or "monthly" for single months. See `as_field`.
 
     Returns
     -------
@@ -84,46 +85,43 @@ def read_index(
     ([2.39, 2.24], [12, 1])
     """
     file, codes = Path(path).expanduser(), np.atleast_1d(missing).tolist()
-    index, step = _read(file, column, codes, day_first, century, encoding)
-    if period is None:
-        return index
-    return with_period(index.dropna("time"), period, by_year=step == "YS")
-
-
-def _read(
-    file: Path,
-    column: Any,
-    codes: list[float],
-    day_first: bool | None,
-    century: int | None,
-    encoding: str,
-) -> tuple[xr.DataArray, str | None]:
-    """The index, and its step if it was a table."""
     if not file.is_file():
         raise InputError(f"There is no index file at {file}. Check it; download a URL first.")
     with file.open("rb") as stream:
         content = stream.read(_LARGEST_TEXT + 1)
     try:
         if content.startswith(_NETCDF_SIGNATURES):
-            return _from_netcdf(file, column, codes), None
-        if len(content) > _LARGEST_TEXT:
+            index, step = _from_netcdf(file, column, codes), None
+        elif len(content) > _LARGEST_TEXT:
             raise InputError(f"a text file over {_LARGEST_TEXT // 10**6} MB is not an index.")
-        tables, notes, declared = find_tables(content.decode(encoding, errors="replace"))
-        found = [(table, each) for table in tables for each in series_in(table, day_first, century)]
-        names = [f"{table.title(tables)} {each.name}".strip() for table, each in found]
-        anomalies = list(filter(ANOMALY_HEADING.fullmatch, names))
-        if column is None and len(tables) == len(anomalies) == 1:
-            column = anomalies[0]
-        _, written = found[chosen := _choose(names, column)]
-        places = [f"line {line}" for line, _ in written.cells]
-        values = _without_codes(as_numbers(written.cells), codes + declared, places)
-        index, step = dated(written, values, places)
+        else:
+            text = content.decode(encoding, errors="replace")
+            index, step = _from_text(text, file.stem, column, codes, day_first, century)
     except (InputError, csv.Error) as error:
         raise InputError(f"{file}: {error}") from None
-    is_smoothed = declares_three_month_mean(names[chosen], names, [*notes, file.stem])
+    if period is None:
+        return index
+    return with_period(index.dropna("time"), period, by_year=step == "YS")
+
+
+def _from_text(
+    text: str, stem: str, column: Any, codes: list, day_first: bool | None, century: int | None
+) -> tuple[xr.DataArray, str | None]:
+    """The index in the text of the file named `stem`, and its step."""
+    tables, notes, declared = find_tables(text)
+    found = [(table, each) for table in tables for each in series_in(table, day_first, century)]
+    names = [f"{table.title(tables)} {each.name}".strip() for table, each in found]
+    anomalies = list(filter(ANOMALY_HEADING.fullmatch, names))
+    if column is None and len(tables) == len(anomalies) == 1:
+        column = anomalies[0]
+    _, written = found[chosen := _choose(names, column)]
+    places = [f"line {line}" for line, _ in written.cells]
+    values = _without_codes(as_numbers(written.cells), codes + declared, places)
+    index, step = dated(written, values, places)
+    is_smoothed = declares_three_month_mean(names[chosen], names, [*notes, stem])
     if step == "MS" and (is_smoothed or written.dated_by == "season"):
         index.attrs[LOOK_AHEAD] = 1
-    return padded(index, step).assign_attrs(long_name=written.name or file.stem), step
+    return padded(index, step).assign_attrs(long_name=written.name or stem), step
 
 
 def _from_netcdf(file: Path, column: str | int | None, codes: list[float]) -> xr.DataArray:

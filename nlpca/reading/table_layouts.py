@@ -18,7 +18,7 @@ _SEASON = re.compile(rf"(?<![a-z])({'|'.join(SEASONS)})(?![a-z])", re.I)
 
 
 class WrittenSeries(NamedTuple):
-    """A (line, cell), a month number and a day for each value, and what the rows are dated by."""
+    """One series of a table. Each value has its (line number, text), month number and day."""
 
     name: str
     cells: list[tuple[int, str]]
@@ -80,7 +80,7 @@ def _header(table: Table, width: int) -> list[str]:
 
 
 def _is_series(name: str, table: Table, at: int) -> bool:
-    """Some numbers, but neither part of the date nor the row numbers that pandas and R write."""
+    """Whether a column holds values, and not part of the date or pandas' or R's row numbers."""
     cells, dates = list(table.column(at).values()), table.column(table.date_column).values()
     if DATE_HEADING.fullmatch(name) or all(map(str.startswith, cells, dates)):
         return False

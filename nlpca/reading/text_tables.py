@@ -83,7 +83,7 @@ def as_numbers(cells: list[tuple[int, str]]) -> np.ndarray:
 
 
 def _format_of(lines: list[str]) -> tuple[str | None, int, list[str]]:
-    """The separator and the column that date the most of some sampled lines, and such a line."""
+    """The separator and date column that fit most of a sample of lines, and one typical row."""
     votes: Counter[tuple[str | None, int]] = Counter()
     examples: dict[tuple[str | None, int], list[list[str]]] = {}
     for separator in ("\t", ";", "|", ",", None):
@@ -115,13 +115,13 @@ def _date_weight(cells: list[str], at: int) -> int:
 
 
 def _has_value(cells: list[str], at: int) -> bool:
-    """A number beside the date that is not a year: PSL's first line is a range of years."""
+    """Whether a number other than a year stands beside the date. PSL's first line has two years."""
     others = cells[:at] + cells[at + 1 :]
     return any(NUMBER.match(cell) and not WHOLE_YEAR.fullmatch(cell) for cell in others)
 
 
 def _comes_again(cells: list[str], table: Table) -> bool:
-    """Whether the table has this date, which takes as many cells as tell its rows apart."""
+    """Whether the table has this row's date already. A date may fill up to three cells."""
     for stop in range(table.date_column + 1, table.date_column + 4):  # year, month, day
         dates = {tuple(row[:stop]) for row in table.rows.values()}
         if len(dates) == len(table.rows):

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import attrs_of, phases_of, source_of
+from nlpca.conventions.provenance import attrs_of, phases_of
 from nlpca.errors import InputError
-from nlpca.grids.axes import as_field, named
+from nlpca.grids.axes import as_field
 from nlpca.grids.maps import as_maps
 from nlpca.options import check_number, check_share
-from nlpca.preprocess.regressors import less_member_means, with_members_of, without_offsets
+from nlpca.preprocess.regressors import less_member_means, without_offsets
 from nlpca.statistics.jackknifed import blocks_for, estimate, tested
-from nlpca.statistics.regression import cells_of
+from nlpca.statistics.regression import Pair
 from nlpca.statistics.significance import regress_columns, significant
-from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import column_means
 from nlpca.times.averaging import seasonal_means
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import WRITTEN_MONTH, years_name
-from nlpca.times.pairing import dated_axis, paired
+from nlpca.times.pairing import dated_axis
 from nlpca.times.periods import Season, season_months
 from nlpca.times.steps import MONTH
 
@@ -64,8 +63,8 @@ def composites(
     xarray.Dataset
         The maps `warm` (high index), `cold` (low index), `antisymmetric` (a1, the linear part) and
         `symmetric` (a2, the nonlinear part), and the numbers of seasons `n_warm` and `n_cold`.
-        If every season is in a composite,
-        as with `threshold=0`, the two cannot determine the parts, which are then NaN.
+        If every season is in a composite, as with `threshold=0`, the two cannot determine the
+        parts, which are then NaN.
         `warm_years` and `cold_years` hold the year of each season's date, which is that of its
         middle month. Their labels `warm_season` and `cold_season` name them, as "1997-98".
         The tests give each map's `NAME_p_value` and `NAME_significant`. With ten seasons or more,
@@ -82,17 +81,14 @@ def composites(
     check_number("threshold", threshold, zero_allowed=True)
     if false_discovery_rate is not None:
         check_share("false_discovery_rate", false_discovery_rate)
-    anom, index = as_field(anom), named(index)
-    dated_axis(anom)
-    samples = ["time", *["member"] * ("member" in anom.dims and "member" in index.dims)]
-    if index.ndim > len(samples):
-        raise InputError(f"The index has dimensions {index.dims}. Select one series along `time`.")
+    dated_axis(anom := as_field(anom))
     if season is not None:
         anom = seasonal_means(anom, season_months(season))
-    anom, index = paired(anom, with_members_of(anom, index))
-    axis = TimeAxis.of(anom)
+    pair = Pair(anom, index, lag=0)
+    if pair.labels:
+        raise InputError(f"The index has dimensions {index.dims}. Select one series along `time`.")
+    anom, axis, means, cells, x = pair.field, pair.axis, pair.matrix, pair.cells, pair.values[0]
     label = anom.attrs.get("season", axis.period if axis.span > MONTH and axis.period else "ALL")
-    x = index.variable.transpose(*samples).values.astype(float).reshape(len(axis.steps), -1)
     known, varies = ~np.isnan(x), np.ma.masked_invalid(x).ptp(0).any()
     x = less_member_means(x)
     x = x / x[known].std() if varies else 0 * x
@@ -104,9 +100,6 @@ def composites(
             f"{counts['n_cold']} a low one, but each composite needs one. Use a longer record or a "
             "lower threshold."
         )
-    cells = cells_of(anom, samples)
-    anom = anom.transpose(*samples, ..., *cells)
-    means = TiledMatrix.of(anom.data, len(samples))
     level = without_offsets(means, known)
     warm, cold = (column_means(level[each[known]]) for each in chosen.values())
     membership = np.where(np.isnan(x), np.nan, list(chosen.values()))
@@ -116,14 +109,16 @@ def composites(
     if np.isnan(symmetric).all():
         _log.warning("These composites do not determine their parts. Use a higher threshold.")
     maps = {"warm": warm, "cold": cold, "antisymmetric": antisymmetric, "symmetric": symmetric}
-    source, grid = source_of(index) | source_of(anom), as_maps(warm, anom, len(samples))
+    source, grid = pair.source, as_maps(warm, anom, pair.n_leading)
     attrs: dict[str, Any] = {"season": label, **source, **phases_of(index)}
     variables: dict[str, Any] = dict(counts)
+    titles = {"warm": "positive", "cold": "negative"} if phases_of(index) else {}
     for name, values in maps.items():
-        about = {"long_name": f"{name} {label} composite", **attrs_of(anom, "units"), **source}
+        title = f"{titles.get(name, name)} {label} composite"
+        about = {"long_name": title, **attrs_of(anom, "units"), **source}
         variables[name] = grid.dims, values.reshape(grid.shape), about
     for name, seasons in chosen.items():
-        members = anom["member"].values if len(samples) > 1 else None
+        members = anom["member"].values if pair.n_leading > 1 else None
         names = {f"{name}_season": _season_names(axis, seasons, members)}
         years = axis.time.dt.year.values[np.nonzero(seasons)[0]]
         variables[f"{name}_years"] = xr.DataArray(years, names)
@@ -152,6 +147,5 @@ def _season_names(axis: TimeAxis, chosen: np.ndarray, members: np.ndarray | None
     seasons, member = np.nonzero(chosen)
     if members is None:
         return names[seasons]
-    return np.array(
-        [f"{n} (member {m})" for n, m in zip(names[seasons], members[member], strict=True)]
-    )
+    both = zip(names[seasons], members[member], strict=True)
+    return np.array([f"{name} (member {number})" for name, number in both])

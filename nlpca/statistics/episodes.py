@@ -63,9 +63,8 @@ class Episodes:
 
         def meets(first: np.ndarray, last: np.ndarray) -> np.ndarray:
             """(event, time): whether a time's period reaches into these months."""
-            return (ends > first[:, None] * WRITTEN_MONTH) & (
-                starts < (last[:, None] + 1) * WRITTEN_MONTH
-            )
+            start, end = first[:, None] * WRITTEN_MONTH, (last[:, None] + 1) * WRITTEN_MONTH
+            return (ends > start) & (starts < end)
 
         if n_events := events.sizes["event"]:
             peak = month_number(events["peak_time"])

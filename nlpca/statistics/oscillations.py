@@ -121,7 +121,10 @@ def series_rows(scores: Any) -> tuple[Samples, np.ndarray]:
 
 
 def _without_trends(values: np.ndarray, samples: Samples) -> np.ndarray:
-    """Two unlike trends make half a turn. Two series also lose their units, so as not to matter."""
+    """The series less each member's quadratic trend, since two unlike trends make half a turn.
+
+    A pair of series is standardised too, so that their units do not matter.
+    """
     sizes, left = np.square(values).mean(0), np.empty_like(values)
     for member in np.unique(samples.members):
         own = samples.members == member

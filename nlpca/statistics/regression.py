@@ -65,7 +65,7 @@ def regress(
     (True, True)
     """
     check_share("false_discovery_rate", false_discovery_rate)
-    pair = _Pair(field, series, lag)
+    pair = Pair(field, series, lag)
     values = np.array([_standardised(each, lag, _LEAST_TIMES) for each in pair.values])
     same_gaps = (np.isnan(values) == np.isnan(values[0])).all()
     batches = [values] if same_gaps else values[:, None]
@@ -93,12 +93,17 @@ def response(
 
     Parameters
     ----------
-    field, series, lag
-        As for `regress`.
+    field : xarray.DataArray
+        Anomalies, (time, lat, lon), without their annual cycle and any trend.
+    series : xarray.DataArray
+        An index, (time,), or a model's `scores()`. It is matched to the field by date, and ensemble
+        members are pooled; see `regress`.
+    lag : int, default 0
+        How many of its time steps the field comes after the series. Negative means before.
     given : xarray.DataArray, or a list, dict or Dataset of them, optional
         Other series to hold fixed. They and their squares join the fit, at the series' own times.
     false_discovery_rate : float, default 0.05
-        As for `regress`.
+        The expected share of a map's significant cells that are so by chance.
 
     Returns
     -------
@@ -117,7 +122,7 @@ def response(
     (('lat', 'lon'), True)
     """
     check_share("false_discovery_rate", false_discovery_rate)
-    pair = _Pair(field, series, lag, given)
+    pair = Pair(field, series, lag, given)
     grid, found = as_maps(np.empty(pair.matrix.shape[1]), pair.field, pair.n_leading), []
     for values in pair.values:
         x = _standardised(values, lag, LEAST_TIMES)
@@ -176,7 +181,7 @@ def regress_out(
     return in_order_of(field, regressors.without_terms(standard, terms, fit))
 
 
-class _Pair:
+class Pair:
     """A field as a (time x member, cell) `matrix`, and series as (series, time, member) `values`.
 
     `given` holds further series and their squares in that form. Its gaps are gaps in `values` too.
@@ -189,7 +194,8 @@ class _Pair:
         field, series = as_field(field), named(series)
         samples = sample_dims(field, series)
         series = with_members_of(field, series).transpose(*samples, ...)
-        self.n_leading, self.cells = len(samples), cells_of(field, samples)
+        self.n_leading = len(samples)
+        self.cells = map_dims(field) or tuple(dim for dim in field.dims if dim not in samples)
         unaveraged = TimeAxis.of(field, samples[0])
         field, matched = paired(field, series, samples[0], lag)
         self.field = field.transpose(*samples, ..., *self.cells)
@@ -213,7 +219,7 @@ class _Pair:
         self.source = source_of(series) | source_of(field)
 
     def labelled(self, maps: dict[str, np.ndarray], in_units: list[str], rate: float) -> xr.Dataset:
-        """Flat maps for each series on the field's grid, of which some have the field's units."""
+        """(series, cell) `maps` on the field's grid. Those named `in_units` get its units."""
         result = xr.Dataset(attrs=self.attrs | {"false_discovery_rate": rate} | self.source)
         for name, values in maps.items():
             result[name] = as_maps(values, self.field, self.n_leading, **self.labels)
@@ -222,11 +228,6 @@ class _Pair:
             long_name = str(self.field.attrs.get("long_name") or self.field.name or name)
             result[name].attrs |= {"long_name": long_name, **attrs_of(self.field, "units")}
         return result
-
-
-def cells_of(field: xr.DataArray, samples: Sequence[Hashable]) -> tuple[Hashable, ...]:
-    """The axes of the field's map or, if it has none, all but those of its `samples`."""
-    return map_dims(field) or tuple(dim for dim in field.dims if dim not in samples)
 
 
 def sample_dims(field: xr.DataArray, series: xr.DataArray) -> list[Hashable]:

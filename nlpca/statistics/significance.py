@@ -20,8 +20,8 @@ from nlpca.times.axis import TimeAxis
 _SHIFTS = 64  # the most degrees of freedom that the test can have; its cost grows with them
 _YEARS_TO_SHIFT = 20  # fewer whole years give too few copies to judge by
 _YEARS_TO_SCALE = 5  # fewer do not show the variance of each time step of the year
-_PARTS_OF_A_YEAR = 6  # so they give that of two months at a time
-_MOST_SUMS = 2**20  # one for each cell and term, that are held at once for a field in memory
+_PARTS_OF_A_YEAR = 6  # with fewer years, the variance is pooled over two months at a time
+_MOST_SUMS = 2**20  # held at once for a field in memory; there is one for each cell and term
 _BYTES_PER_SUM = 128  # with each thread's copy and the temporaries, and room to spare
 _LEAST_VALUES = 3
 
@@ -54,7 +54,7 @@ def regress_columns(matrix: TiledMatrix, series: np.ndarray, axis: TimeAxis) -> 
 
 
 def column_batches(matrix: TiledMatrix, n_sums: int) -> list[np.ndarray]:
-    """Runs of columns for which memory holds so many sums each."""
+    """The columns in batches that fit in memory with `n_sums` sums for each column."""
     # A field on disk is read again for each batch of cells, so its batches are as large as fit.
     on_disk = len(matrix.row_parts) * len(matrix.column_parts) > 1
     most = available_memory() // _BYTES_PER_SUM if on_disk else _MOST_SUMS

@@ -198,6 +198,7 @@ def _results(
 
 
 def _values(array: xr.DataArray, like: xr.DataArray, **trailing: int) -> np.ndarray:
+    """The array's values, broadcast to the axes of `like` and then the `trailing` ones."""
     return array.variable.set_dims({**like.sizes, **trailing}).values
 
 

@@ -143,8 +143,9 @@ def _skill(
 ) -> xr.Dataset:
     """The skill of each mode's ensemble, beside persistence and climatology.
 
-    `usual` is the `_normal` of the `history`. That of the starts is preferred, since `remove_drift`
-    gives a forecast the observed mean of their years, which would otherwise pass for skill.
+    Climatology is fitted to the verified years, or if they are too few it is `usual`, that of the
+    whole `history`. `remove_drift` gives a forecast the observed mean of the verified years, and
+    against the whole history's mean that would pass for skill.
     """
     normal = _normal(observed, observed_at(forecast, usual)).reset_coords(drop=True)
     valid = valid_time(forecast).broadcast_like(forecast["time"]).transpose("time", "lead")
@@ -170,7 +171,7 @@ def _skill(
 
 
 def _normal(values: xr.DataArray, otherwise: xr.DataArray) -> xr.DataArray:
-    """Each calendar month's mean plus one trend, by least squares, given enough years."""
+    """Each calendar month's mean plus one trend, or `otherwise` if it has too few years."""
     months = xr.DataArray(month_number(values["time"]), dims="time")
     month, known = (months % 12).rename("month"), values.notnull()
 
@@ -187,7 +188,7 @@ def _normal(values: xr.DataArray, otherwise: xr.DataArray) -> xr.DataArray:
 
 
 def _along_leads(values: xr.DataArray) -> xr.DataArray:
-    """One run of dated maps is a forecast too: its leads count from the first."""
+    """The values with `lead` and `member` axes. One dated run counts its leads from its start."""
     if "lead" not in values.dims:
         dates = valid_time(values)
         if "lead" in values.coords and not values["lead"].ndim:
@@ -210,7 +211,7 @@ def _squared(difference: xr.DataArray) -> xr.DataArray:
 
 
 def _shares(phases: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray:
-    """Among the members, of all starts, that have a phase."""
+    """(lead, phase): each phase's share among the members, of all starts, that have one."""
     frame = forecast.isel(mode=0, drop=True)
     if isinstance(phases, xr.DataArray):
         phases = _along_leads(phases)

@@ -1,5 +1,6 @@
 """Means over the periods of a coarser time axis."""
 
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -19,7 +20,7 @@ from nlpca.times.steps import MONTH, Step
 MONTHS_IN = {"monthly": 1, "annual": 12}
 # The share of its time steps that a mean needs. With fewer, the annual cycle would bias it.
 _SHARE_OF_A_MONTH, _SHARE_OF_MORE = 0.75, 0.97
-_MANY_STEPS = 3  # in a period whose edges cut through some of them
+_MANY_STEPS = 3  # a period that holds so many steps may cut through the first and the last
 
 
 def seasonal_means(field: xr.DataArray, months: list[int]) -> xr.DataArray:
@@ -100,15 +101,11 @@ def _calendar_means(
     if axis.period is None:
         raise InputError(f"No {period} means can be made of {axis}. {DECLARE_PERIOD} {as_they_are}")
     middles = axis.middles(axis.steps)
-    onto = TimeAxis.of_steps(step, step.numbers(middles), period)
-    onto = TimeAxis.of_steps(
-        step, np.unique(onto.steps[middles < onto.edges(onto.steps)[1]]), period
-    )
-    if (
-        not axis.is_submonthly
-        and axis.span > MONTH
-        and (axis.span > onto.span or not lines_up(axis, onto))
-    ):
+    steps = step.numbers(middles)
+    onto = replace(axis, step=step, period=period)
+    onto = replace(onto, steps=np.unique(steps[middles < onto.edges(steps)[1]]))
+    is_averaged = not axis.is_submonthly and axis.span > MONTH
+    if is_averaged and (axis.span > onto.span or not lines_up(axis, onto)):
         raise InputError(f"The data holds {axis} already, and so no {period} means. {as_they_are}")
     means, whole = means_over(field, axis, onto, share)
     if not whole.any():

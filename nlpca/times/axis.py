@@ -92,11 +92,6 @@ class TimeAxis:
         return TimeAxis(time, steps, np.zeros_like(steps), step, period, look_ahead(data))
 
     @staticmethod
-    def of_steps(step: Step, steps: np.ndarray, period: str) -> "TimeAxis":
-        """Periods that are wanted, known by their numbers alone."""
-        return TimeAxis(xr.DataArray(steps, dims="time"), steps, 0 * steps, step, period)
-
-    @staticmethod
     def of_months(months: np.ndarray) -> "TimeAxis":
         """The monthly axis of these month numbers."""
         time = xr.DataArray(month_starts(months), dims="time", name="time")
@@ -152,7 +147,7 @@ class TimeAxis:
         return self.step.instants(steps, self.span // 2)
 
     def last_seen(self, later: int = 0) -> np.ndarray:
-        """The `date_keys` at which all the data in each sample is in, or that so many steps on."""
+        """The `date_keys` at which each sample, or the one `later` steps on, can first be known."""
         return self.edges(self.steps + self.look_ahead + later)[1]
 
     def steps_seen_ahead(self, scale: Step) -> int:
@@ -237,7 +232,8 @@ def _placed(time: xr.DataArray, season: str | None) -> tuple[np.ndarray, Step | 
         return steps.astype(np.int64), Step.of_months(12) if time.name == "year" else None, None
     keys = date_keys(time)
     step, declared = Step.of(keys, calendar_of(time)), time.attrs.get(PERIOD, season or "")
-    # One month of every year may be a running mean's, but scattered years were picked as months.
+    # Scattered dates that carry the mark of a monthly record are single months. One date in every
+    # year is not enough to tell, since it may have been taken from a running mean.
     n_in_a_row = np.sum(np.diff(step.numbers(keys)) == 1)
     are_picked = PERIOD in time.encoding and 2 * n_in_a_row < len(keys) - 1
     period = step.name if step.months <= 1 else None
@@ -246,10 +242,8 @@ def _placed(time: xr.DataArray, season: str | None) -> tuple[np.ndarray, Step | 
     elif declared == "monthly" or len(declared) == 1 or (are_picked and not declared):
         period = period or "monthly"
     elif declared not in ("", "daily", UNKNOWN) and not declared.endswith("-day"):
-        step, period = declared_step(declared, keys, marked=PERIOD in time.encoding) or (
-            step,
-            period,
-        )
+        found = declared_step(declared, keys, marked=PERIOD in time.encoding)
+        step, period = found or (step, period)
     return step.numbers(keys), step, period
 
 

@@ -23,7 +23,7 @@ def blocks_of_length(steps: np.ndarray, length: int, *, at_least: int = 1) -> np
 
 
 def equal_blocks(steps: np.ndarray, n_blocks: int) -> np.ndarray:
-    """Each step's block, numbered from 0, of `n_blocks` that share out the distinct steps."""
+    """Each step's block, from 0, when the distinct steps are cut into `n_blocks` equal runs."""
     distinct, rank = np.unique(steps, return_inverse=True)
     sizes = [len(run) for run in np.array_split(distinct, n_blocks)]
     return np.repeat(np.arange(n_blocks), sizes)[rank]

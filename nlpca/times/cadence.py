@@ -14,7 +14,7 @@ _PICKED = "scattered"
 
 
 class Cadence(NamedTuple):
-    """The names of a record's step and period. Either is empty if its dates do not tell."""
+    """The names of a record's step and period, such as "yearly" and "DJF"; empty if unknown."""
 
     step: str = ""
     period: str = ""
@@ -56,8 +56,6 @@ class Cadence(NamedTuple):
 
 
 def _are_picked_days(axis: TimeAxis) -> bool:
-    """Days that were picked here and there may be those of pentads or weeks as well."""
-    steps = np.unique(axis.steps)
-    return (
-        axis.is_submonthly and axis.span <= DAY and 2 * np.sum(np.diff(steps) == 1) < len(steps) - 1
-    )
+    """Whether most dates are lone days. Those may just as well stand for pentads or weeks."""
+    gaps = np.diff(np.unique(axis.steps))
+    return axis.is_submonthly and axis.span <= DAY and 2 * np.sum(gaps == 1) < len(gaps)

@@ -36,9 +36,8 @@ def valid_time(field: xr.DataArray) -> xr.DataArray:
         )
     time = field["time"].reset_coords(drop=True)
     months = time.copy(data=month_number(time))
-    if "lead" not in field.dims and (
-        "lead" not in coords or field["lead"].ndim or not field["lead"]
-    ):
+    has_one_lead = "lead" in coords and not field["lead"].ndim and bool(field["lead"])
+    if "lead" not in field.dims and not has_one_lead:
         return time
     lead = field["lead"].reset_coords(drop=True)
     unit = unit_of(lead)
@@ -61,15 +60,12 @@ def valid_time(field: xr.DataArray) -> xr.DataArray:
 
 
 def start_keys(forecast: xr.DataArray) -> np.ndarray:
-    """The `date_keys` of the starts along `time`, which a single lead's valid dates may hold."""
+    """The `date_keys` of the starts along `time`, or of valid dates less their one lead."""
     time, lead = forecast["time"], forecast["lead"]
     if time.attrs.get("standard_name") == "time" and lead.size == 1:
-        back = lead.copy(data=-lead.values).assign_attrs(
-            first_month=-lead.attrs.get("first_month", 0)
-        )
-        time = valid_time(
-            xr.DataArray(np.zeros((time.size, 1)), {"time": time.values, "lead": back.variable})
-        )
+        back = (-lead).assign_attrs(lead.attrs, first_month=-lead.attrs.get("first_month", 0))
+        coords = {"time": time.values, "lead": back.variable}
+        time = valid_time(xr.DataArray(np.zeros((time.size, 1)), coords))
     return date_keys(time).ravel()
 
 

@@ -89,7 +89,7 @@ def labels_at(labels: xr.DataArray, axis: TimeAxis, *, later: int = 0) -> xr.Dat
         return values_at(labels, axis, later=later)
     classes = xr.DataArray(np.unique(labels.values[labels.notnull().values]), dims="class")
     shares = values_at((labels == classes).where(labels.notnull()), axis, later=later)
-    # A tie goes to the class that is nearest the mean, so El Niño and La Niña tie as neutral.
+    # A tie goes to the class that is nearest the mean, so +1 and -1 tie as 0.
     votes = shares - 1e-6 * abs(classes - (shares * classes).sum("class"))
     commonest = classes[votes.fillna(0).argmax("class")].where(shares.notnull().all("class"))
     return commonest.rename(labels.name).assign_attrs(labels.attrs)
@@ -111,9 +111,8 @@ def paired(
         if not whole.any():
             raise _nothing_in_common(own, axis)
         rows, found = rows_holding(own, earlier.middles(earlier.steps))
-        report_dropped(
-            (found & whole[rows]).sum(), len(rows), "times, in no whole period of the series"
-        )
+        n_kept = (found & whole[rows]).sum()
+        report_dropped(n_kept, len(rows), "times, in no whole period of the series")
         series = series.isel(time=whole)
         field = field.assign_coords(time=series["time"].variable)
     else:
@@ -208,9 +207,8 @@ def dated_axis(series: xr.DataArray) -> TimeAxis:
 def _require_comparable(
     first: TimeAxis, second: TimeAxis, names: tuple[str, str] = ("The series", "the field")
 ) -> None:
-    fine, coarse = sorted(
-        (first, second), key=lambda axis: (axis.span, -(axis.steps_per_year or 0))
-    )
+    """Raise unless it is known which values of the one axis make up each value of the other."""
+    fine, coarse = sorted((first, second), key=lambda x: (x.span, -(x.steps_per_year or 0)))
     both, fits = f"{names[0]} holds {first}, and {names[1]} {second}", lines_up(fine, coarse)
     # Two undeclared periods are taken for the same only if they are dated alike.
     is_alike = fits and (fine.span, fine.period) == (coarse.span, coarse.period)
@@ -272,8 +270,6 @@ def _taken(
 ) -> xr.DataArray:
     """The series at these rows, NaN where they are not `found`, and without labels along `dim`."""
     bare = series.drop_vars([name for name, coord in series.coords.items() if dim in coord.dims])
-    if found.all():
-        return bare.isel({dim: rows}).assign_attrs(series.attrs)
     numbered = bare.assign_coords({dim: np.arange(bare.sizes[dim])})
     places = np.where(found, rows, -1)
     return numbered.reindex({dim: places}).drop_vars([dim]).assign_attrs(series.attrs)

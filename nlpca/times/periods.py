@@ -60,7 +60,10 @@ def season_name(months: Iterable[int]) -> str:
 
 
 def period_name(first: int, length: int, every: int = 12) -> str:
-    """The period of means over `length` months, `every` so many, from the month number `first`."""
+    """The name of means over `length` months, which start at the month number `first`.
+
+    They repeat after `every` months: (11, 3) gives "DJF", and (11, 3, 3) "DJF MAM JJA SON".
+    """
     if length == 1:
         return "monthly"
     # From the season that holds January, or else from the year's first.
@@ -95,5 +98,8 @@ def declared_step(period: str, keys: np.ndarray, *, marked: bool) -> tuple[Step,
 
 
 def is_year_in_doubt(season: list[int], months: np.ndarray) -> bool:
-    """Whether dates in January may stand for the year, of a season that lies mostly before it."""
+    """Whether all dates are in January, of a season such as NDJ that lies mostly before it.
+
+    Such a date may lie in the season, or stand for the year in which the season starts.
+    """
     return 1 in season[len(season) // 2 + 1 :] and bool((months % 12 == 0).all())

@@ -13,10 +13,10 @@ from nlpca.times.calendar import DAY, WRITTEN_MONTH, as_written, days_before, el
 
 MONTH = 30 * DAY
 SHORTEST_MONTH = 27 * DAY
-_MEAN_MONTH = 365.25 / 12 * DAY
-_WANDER = 3 * DAY  # as the last or the middle day of a month does
-_LEAST_DATES = 4  # to show a step of several days
-_MOST_GAPS = 0.8  # the share that must be alike, for a step of several months
+MEAN_MONTH = 365.25 / 12 * DAY
+_WANDER = 3 * DAY  # how far a stamp may move within its step, as a month's last day does
+_LEAST_DATES = 4  # fewer dates do not show a step of several days
+_SHARE_ALIKE = 0.8  # of the gaps between dates, for a step of several months
 _MONTHS_NAMED = {1: "monthly", 3: "quarterly", 12: "yearly"}
 
 
@@ -52,10 +52,9 @@ class Step:
         if usual < 1.5 * DAY:  # some records move their daily stamp from midnight to noon
             seconds = DAY if usual > 0.9 * DAY else usual
             return cls("noleap" if _skips_leap_days(keys, calendar) else calendar, seconds)
-        in_months = np.rint(gaps / _MEAN_MONTH).astype(int)
-        monthly = cls.of_months(
-            _months_apart(in_months), int(keys[len(keys) // 2] // WRITTEN_MONTH)
-        )
+        in_months = np.rint(gaps / MEAN_MONTH).astype(int)
+        middle_month = int(keys[len(keys) // 2] // WRITTEN_MONTH)
+        monthly = cls.of_months(_months_apart(in_months), middle_month)
         is_long = usual >= SHORTEST_MONTH
         if is_long and np.ptp(keys % WRITTEN_MONTH) <= _WANDER:
             return monthly
@@ -65,7 +64,7 @@ class Step:
                 is_even = np.ptp(step._counted(keys) - numbers * step.seconds) <= wander
                 if is_even and np.median(np.diff(numbers)) == 1:
                     return step
-        if is_long and np.mean(in_months == monthly.months) >= _MOST_GAPS:
+        if is_long and np.mean(in_months == monthly.months) >= _SHARE_ALIKE:
             return monthly
         hours = np.gcd.reduce([DAY, *gaps])
         return cls(calendar, DAY if hours % 3600 else int(hours))
@@ -74,7 +73,11 @@ class Step:
     def _of_several_days(
         cls, keys: np.ndarray, calendar: str, seconds: int
     ) -> list[tuple[Self, int]]:
-        """Steps of about this length, each with the seconds by which dates may wander in it."""
+        """Candidate steps of about this length, each with the seconds that dates may wander in it.
+
+        They are: a fixed number of days, such as weeks; pentads; parts of a month, such as dekads;
+        and steps that restart each year, such as 8-day means.
+        """
         days = elapsed(keys, calendar) // DAY * DAY
         in_year = days - _new_year(keys // WRITTEN_MONTH // 12, calendar)
         a_year = max(round(365 * DAY / seconds), int(in_year.max() // seconds) + 1)
@@ -138,7 +141,7 @@ def _months_apart(gaps: np.ndarray) -> int:
     """12 for one date a year, 2 to 6 if most dates are that many months apart, and else 1."""
     if gaps.any() and not (gaps % 12).any():
         return 12
-    usual = (n for n in (2, 3, 4, 6, 12) if len(gaps) > 1 and np.mean(gaps == n) >= _MOST_GAPS)
+    usual = (n for n in (2, 3, 4, 6, 12) if len(gaps) > 1 and np.mean(gaps == n) >= _SHARE_ALIKE)
     return next(usual, 3 if len(gaps) > 2 and np.gcd.reduce(gaps) == 3 else 1)
 
 

@@ -68,7 +68,7 @@ class Forecaster(Stored):
         Which of several fields holds the box, or is forecast. By default the first.
     threshold : float, optional
         The upper phase is at or above this value of the target, and the lower at or below minus it.
-        By default it is 0.5 for a Niño box, or a series whose name holds Niño, Nino, ONI or RONI.
+        By default it is 0.5 for a Niño box, or a series whose name holds Niño, Niño, ONI or RONI.
         Any other target, and one that was never negative, is cut at its calendar month's terciles.
     library : list or dict, optional
         Free runs of climate models, of the target's field: monthly, raw or anomalies, on any grids
@@ -294,7 +294,7 @@ class Forecaster(Stored):
         Returns
         -------
         xarray.Dataset
-            As for `predict`.
+            The `forecast`, its interval and the phases' probabilities; see `predict`.
 
         Examples
         --------
@@ -446,15 +446,13 @@ class Forecaster(Stored):
         return Target("3.4" if self.target is None else self.target, self.minus, self.target_field)
 
     def _with_library_pcs(self, scores: xr.DataArray, fields: Maps) -> xr.DataArray:
-        """The embedding's scores as `scores` gives them. A fit learns the PCs' normals here."""
+        """The dated scores, and then any library's PCs less their normals, which a fit learns."""
         scores, fitted = inputs.dated(scores), self.embedding_.preprocessor_
         if not self.library_:
             return scores
         maps = self.definition_.maps(fields, fitted)
-        pcs, months = (
-            libraries.projected(maps, self.library_.projection),
-            month_number(scores["time"]),
-        )
+        months = month_number(scores["time"])
+        pcs = libraries.projected(maps, self.library_.projection)
         pcs = inputs.at_months(pcs, month_number(maps["time"]), months)
         if not self.__sklearn_is_fitted__():
             self.library_normals_ = Normals.fit(pcs, months, self.definition_.degree(fitted))
@@ -466,15 +464,14 @@ class Forecaster(Stored):
         if observed is None:
             return given if isinstance(given, xr.DataArray) else self.target_
         if self.definition_.is_field:
-            observed = on_fitted_grid(
-                inputs.monthly_field(observed), self.target_[0].drop_vars("time")
-            )
+            grid = self.target_[0].drop_vars("time")
+            observed = on_fitted_grid(inputs.monthly_field(observed), grid)
         else:
             observed = inputs.checked_series(observed)
         return converted(observed, *conversion(observed.attrs, self.target_.attrs))
 
     def _require_window(self, scores: xr.DataArray, last: int) -> None:
-        """Or else the last forecast would be an old one."""
+        """Raise unless the month `last` can start a forecast, lest an older one pass for it."""
         window = last - np.arange(max(self.lags) + 1)
         if len(missing := np.setdiff1d(window, month_number(scores["time"]))):
             raise InputError(

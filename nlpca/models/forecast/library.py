@@ -97,7 +97,7 @@ class Library:
 
 @dataclass(frozen=True)
 class Learned:
-    """In place of the runs, for refits of the same forecaster, which need not read them again."""
+    """A fitted library, given as the option `library` so that refits need not read the runs."""
 
     library: Library | None
 
@@ -197,7 +197,7 @@ def _on_own_cells(
 
 
 def _departures(values: np.ndarray, months: np.ndarray) -> np.ndarray:
-    """From a record's own annual cycle and trend, which has a degree for each 60 years, up to 3."""
+    """Values less their annual cycle and trend, whose degree is 1 for each 60 years, up to 3."""
     degree = min(1 + np.ptp(months) // 720, 3)
     return np.nan_to_num(values - Normals.fit(values, months, degree).at(months))
 
@@ -215,7 +215,7 @@ def _eofs(runs: dict[str, Any], observed: xr.DataArray, areas: np.ndarray) -> np
 
 
 def _require_free(name: str, run: np.ndarray, observed: np.ndarray) -> None:
-    """A run whose (time, pc) PCs follow the observed would teach a hindcast its test years."""
+    """Raise if a run's (time, pc) PCs follow the observed, which would leak the test years."""
     shared = np.isfinite(observed[:, 0])
     if shared.sum() >= _LEAST_MONTHS // 2:
         changes = [np.diff(pcs[shared], axis=0).ravel() for pcs in (run, observed)]

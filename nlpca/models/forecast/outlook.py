@@ -57,7 +57,10 @@ def standardised(
 def distribution(
     model: "Forecaster", time: xr.Variable, means: np.ndarray, spreads: np.ndarray, leads: Any
 ) -> xr.Dataset:
-    """All that `forecast_of` needs. Means and spreads may have a first axis more, `model`."""
+    """Each forecast's mean, spread, skew, floor and phase edges, labelled and in units.
+
+    `means` and `spreads` are standardised, (start, lead, cell), and may have a first axis `model`.
+    """
     normals, valid = model.normals_, month_number(xr.DataArray(time))[:, None] + leads
     normal, scale, floor = normals.at(valid), normals.scale[valid % 12], normals.floor[valid % 12]
     width, threshold = scale * normals.widening, model.threshold

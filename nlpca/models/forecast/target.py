@@ -93,7 +93,7 @@ class Target:
             raise IndexUnavailableError(f"{error} {advice}") from error
 
     def box_weights(self, ocean: xr.DataArray) -> np.ndarray | None:
-        """(cell,): what gives the box's mean of a map with this mask and units. None for maps."""
+        """(cell,) weights that turn a map like `ocean` into the box's mean. None for a field."""
         if self.is_field:
             return None
         assert not isinstance(self.given, xr.DataArray)
@@ -106,7 +106,10 @@ class Target:
         return in_celsius(xr.DataArray(weights), ocean).values if wanted.is_sst else weights
 
     def floor(self, fields: Maps, fitted: Preprocessor) -> np.ndarray | None:
-        """(calendar month, cell): the anomaly of no rain, or of any field never found below 0."""
+        """(calendar month, cell): the least possible anomaly, if the field is never negative.
+
+        For rain that is the anomaly of a dry month, which is minus the climatology.
+        """
         if isinstance(self.given, xr.DataArray) or self.plain or self.minus is not None:
             return None
         is_sst = not self.is_field and definition(self.given, None).is_sst
@@ -119,7 +122,7 @@ class Target:
         return (1 + _ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
 
     def degree(self, fitted: Preprocessor) -> int:
-        """That of the target's trend: its field's, and at least 1."""
+        """The degree of the target's trend: that of its field's, and at least 1."""
         own = self.own(fitted.preparations)
         return max(trend_degree(own.detrend), 1) if own else 1
 
