@@ -258,3 +258,9 @@ def test_leads_in_units_that_are_written_as_symbols(field, saved, units, in_a_da
 def test_months_are_counted_from_the_origins_day(field, saved, first, month):
     dated = numbered(field, first + np.arange(48), units="months since 2000-12-31")
     assert months_of(open_field(saved(dated)).time)[0] == month
+
+
+def test_hindcasts_that_start_in_whole_years_count_their_leads_in_years(saved):
+    coords = {"init": [1960, 1961, 1962], "lead": [1, 2], "lat": [0.0, 2], "lon": [10.0, 12]}
+    field = open_field(saved(xr.DataArray(np.ones((3, 2, 2, 2)), coords, name="sst")))
+    assert valid_time(field).dt.year.values.tolist() == [[1961, 1962], [1962, 1963], [1963, 1964]]

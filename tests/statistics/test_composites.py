@@ -9,6 +9,7 @@ from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.field_files import open_field
 from nlpca.statistics.composites import composites
 from nlpca.statistics.similarity import pattern_correlation
+from tests.made import make_field
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +113,10 @@ def test_changing_a_result_leaves_the_input_alone(anom):
         variable.attrs["units"] = "changed"
     xr.testing.assert_identical(anom, before[0])
     xr.testing.assert_identical(index, before[1])
+
+
+def test_composites_of_another_index_are_not_called_warm_and_cold():
+    field = make_field(240)
+    found = composites(field, field[:, 2, 2].assign_attrs(phases="positive and negative"))
+    assert found["warm"].long_name == "positive NDJ composite"
+    assert found["cold"].long_name == "negative NDJ composite"
