@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.options import check_count
 from nlpca.plot import canvas
-from nlpca.plot.atlas import Group, draw_groups
-from nlpca.plot.canvas import Where, described, require
-from nlpca.plot.map_style import MapOptions, MapStyle
-from nlpca.plot.patterns import extrapolation_note
+from nlpca.plot.canvas import Where, described
+from nlpca.plot.cartography.atlas import Group, draw_groups
+from nlpca.plot.cartography.map_style import MapOptions, MapStyle
+from nlpca.plot.patterns import extrapolation_note, pattern_label
 from nlpca.plot.style import Letters, plain
 
 Fields = xr.DataArray | Mapping[str, xr.DataArray]
@@ -38,7 +38,7 @@ def maps_by(
     ax : matplotlib axes, optional
         One for each map, field by field.
     **style
-        As for `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -61,7 +61,7 @@ def maps_by(
         titles = [(f"{name}, " if name else "") + _title(each, dim) for each in shown]
         maps = [each.drop_vars(dim) for each in shown]
         dots = [each["significant"] for each in maps if "significant" in each.coords]
-        groups.append(Group(maps, titles, _label(field), may_be_raw=True, stippled=dots))
+        groups.append(Group(maps, titles, pattern_label(field), may_be_raw=True, stippled=dots))
     return draw_groups(groups, ax, **style)
 
 
@@ -81,9 +81,9 @@ def sections_by(
     fields : xarray.DataArray, or a dict of them by name
         Each has `dim` and one more axis. Pressures and depths increase downwards.
     dim : str
-        As for `maps_by`.
+        "mode", "lag", "phase" or "score". Lags run from the earliest time to the latest.
     cmap, levels, letters : optional
-        As in `maps`.
+        A colour map; a number of its bands, or their edges; and the panels' letters, as in "cd".
     ax : matplotlib axes, optional
         One for each field. By default a new figure is made.
 
@@ -106,11 +106,11 @@ def sections_by(
         heights, rows = field[field.dims[0]], np.arange(len(field))
         scale = Group([field], [], "", may_be_raw=True).scale(style, each is axes[0])
         mesh = each.pcolormesh(field[dim], rows, field.values, norm=scale.norm, cmap=scale.colours)
-        scale.add_bar(mesh, [each], _label(field))
+        scale.add_bar(mesh, [each], pattern_label(field))
         if "significant" in field.coords:
             row, column = np.nonzero(field["significant"].values)
             each.plot(field[dim].values[column], row, "k.", markersize=3, gid="stippling")
-        ticks = rows[:: -(-len(rows) // 12)]
+        ticks = rows[canvas.every_few(len(rows), 12)]
         each.set_yticks(ticks, [plain(value) for value in heights.values[ticks]])
         each.set(xlabel=described(field[dim]), ylabel=plain(described(heights)))
         if dim == "lag":
@@ -126,17 +126,12 @@ def _by_name(fields: Fields, dim: str) -> dict[str, xr.DataArray]:
     named = dict(fields) if isinstance(fields, Mapping) else {"": fields}
     if not named:
         raise InputError("There is no field to draw.")
-    for field in named.values():
-        require(field, [dim], "a model's components() or maps_along(), or phase_composites")
-    return {name: x if dim in x.dims else x.expand_dims(dim) for name, x in named.items()}
+    origin = "a model's components() or maps_along(), or phase_composites"
+    return {name: canvas.along(field, dim, origin) for name, field in named.items()}
 
 
 def _title(one: xr.DataArray, dim: str) -> str:
-    title = f"{dim} {one[dim].item():.4g}".replace("-", "\N{MINUS SIGN}")
+    title = canvas.signed(f"{dim} {one[dim].item():.4g}")
     if "n_samples" in one.coords:
         return f"{title} (n = {int(one['n_samples'])})"
     return title + extrapolation_note(one)
-
-
-def _label(field: xr.DataArray) -> str:
-    return "Loading (no units)" if field.name == "components" else described(field)

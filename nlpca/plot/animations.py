@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from nlpca.options import check_count
 from nlpca.plot import canvas
-from nlpca.plot.atlas import draw_groups
 from nlpca.plot.canvas import GREY, PHASES, Where
-from nlpca.plot.embeddings import as_path, one_plane
-from nlpca.plot.geography import Cells, as_map
-from nlpca.plot.map_style import MapOptions
+from nlpca.plot.cartography.atlas import draw_groups
+from nlpca.plot.cartography.geography import Cells, as_map
+from nlpca.plot.cartography.map_style import MapOptions
+from nlpca.plot.embeddings import as_path, faded_history, one_plane
 from nlpca.plot.patterns import along_curve
-from nlpca.plot.style import Color, Style
+from nlpca.plot.style import Style, StyleOptions
 from nlpca.plot.time_series import unbridged
 
 _FRAME_MS = 150
@@ -40,7 +40,7 @@ def animate_maps(
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -60,7 +60,7 @@ def animate_maps(
     first = replace(group, maps=frames[:1], titles=group.titles[:1], unshown=frames[1:])
     figure = draw_groups([first], ax, **style)
     axes = [figure.axes[0] if ax is None else np.ravel(cast(Any, ax))[0]]
-    mesh = next(each for each in reversed(axes[0].collections) if each.colorbar)
+    mesh = next(each for each in (*axes[0].images, *axes[0].collections[::-1]) if each.colorbar)
     cells = Cells.of(frames[0])
 
     def show(number: int) -> None:
@@ -76,9 +76,8 @@ def animate_trajectory(
     *,
     last: int = 60,
     tail: int = 12,
-    color: Color = None,
-    label: str | None = None,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> FuncAnimation:
     """Animate the recent path through the first two modes, over the faded history.
 
@@ -92,11 +91,12 @@ def animate_trajectory(
         How many of the latest samples get a frame.
     tail : int, default 12
         How many earlier samples each frame joins with a line.
-    color, label : optional
-        The colour of the path, and the name in the legend. With them and `ax`, several results can
-        share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the path, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -110,16 +110,12 @@ def animate_trajectory(
     >>> scores = nlpca.EOF(n_modes=3).fit(anom).scores()
     >>> page = nlpca.plot.animate_trajectory(scores, last=2).to_jshtml()  # for a notebook
     """
-    style = Style(color, label)
+    style = Style(**options)
     check_count("last", last)
     check_count("tail", tail, least=0)
     points, phases, names, steps = as_path(scores, phase)
     view = one_plane(scores, ax)
-    colours = [PHASES.get(value, ("", GREY))[1] for value in phases]
-    view.scatter(*points.T, c=colours, s=12, alpha=0.3, lw=0)
-    for value, (name, colour) in canvas.phase_styles(phase).items():
-        if value in phases:
-            view.plot([], [], "o", color=colour, label=name)
+    faded_history(view, points, phases, phase)
     (path,) = view.plot([], [], ".-", color=style.colour("k"), lw=1, ms=4, label=style.name(""))
     figure = canvas.finish([view])
     (head,) = view.plot([], [], "o", mec="k", ms=10)
@@ -127,8 +123,8 @@ def animate_trajectory(
     def show(number: int) -> None:
         behind = slice(max(number - tail, 0), number + 1)
         path.set_data(*unbridged(points[behind], steps[behind]).T)
-        head.set(data=points[number][:, None], mfc=colours[number])
-        canvas.set_titles([view], [names[number]])
+        head.set(data=points[number][:, None], mfc=PHASES.get(phases[number], ("", GREY))[1])
+        canvas.set_titles([view], [names[number]], style.letters)
 
     return _animation(figure, show, range(len(points))[-last:], is_ours=ax is None)
 

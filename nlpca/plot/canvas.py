@@ -1,13 +1,15 @@
 """What all figures share: their axes, colours and wording."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from math import ceil
+from typing import Any, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from nlpca.conventions.basis import SHARES
@@ -18,12 +20,16 @@ from nlpca.plot.style import PAGE_WIDTH, Letters, font_size, lettered, page_scal
 
 Where = Axes | Sequence[Axes] | np.ndarray | None
 Labelled = xr.DataArray | xr.Dataset
+Result = TypeVar("Result", xr.DataArray, xr.Dataset)
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 RED, BLUE, GREEN, YELLOW = "#D55E00", "#0072B2", "#009E73", "#E6C229"
 PINK, SKY, GREY = "#CC79A7", "#56B4E9", "#777777"
 PHASES = {1: ("El Niño", RED), 0: ("neutral", YELLOW), -1: ("La Niña", BLUE)}
 _SIMULATED = "simulated data"
+_UNNAMED = "__xarray_dataarray_variable__"  # what xarray saves a field without a name as
+_CROWD = 1000  # samples, beyond which full-size dots would merge
+_DOT = 3.5  # points across
 _NOTE: dict[str, Any] = {"ha": "right", "va": "bottom", "size": "small", "style": "italic"}
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 
@@ -60,7 +66,7 @@ def panels(
     if ax is not None:
         return _borrowed(ax, count, sources, in_3d)
     columns = columns or count
-    rows = -(-count // columns)
+    rows = ceil(count / columns)
     across, up = page_scale()
     figure = new_page(across * width, up * rows * height, sources)
     if in_3d:
@@ -115,10 +121,23 @@ def phase_styles(data: object) -> dict[int, tuple[str, str]]:
 
 def described(values: xr.DataArray, name: str | None = None) -> str:
     """'name (units)'. The name is by default the data's own."""
-    name = str(name or values.attrs.get("long_name") or values.name or "value")
+    name = str(name or values.attrs.get("long_name") or values.name or _UNNAMED)
+    name = name.replace(_UNNAMED, "value")
     units = str(values.attrs.get("units", ""))
     units = "°C" if parse_unit(units) == parse_unit("degC") else units
     return f"{name} ({units})" if units not in ("", "1") else name
+
+
+def signed(text: str) -> str:
+    """With true minus signs."""
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def dots(count: int, largest: float = _DOT) -> dict[str, Any]:
+    """The marker for so many samples. All crowds get the same ink, so darkness shows density."""
+    crowding = max(count / _CROWD, 1)
+    ink = {"ms": min(_DOT / crowding**0.25, largest), "alpha": crowding**-0.5}
+    return {"ls": "", "marker": "o", "mew": 0, "rasterized": crowding > 1, **ink}
 
 
 def set_titles(
@@ -156,21 +175,27 @@ def finish(
         for each in (figure.axes if is_ours else axes)
         for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
-    if entries and is_ours:
-        _legend_above(figure, list(entries.values()), list(entries))
-    elif entries:
-        axes[0].legend(entries.values(), entries, fontsize=font_size())
+    if not entries:
+        return figure
+    if is_ours:
+        legend = _legend_above(figure, list(entries.values()), list(entries))
+    else:
+        legend = axes[0].legend(entries.values(), entries, fontsize=font_size())
+    for key, drawn in zip(legend.legend_handles, entries.values(), strict=True):
+        if isinstance(drawn, Line2D) and drawn.get_rasterized():
+            key.set(alpha=1, ms=_DOT)  # one of a crowd's `dots` is too faint alone
     return figure
 
 
-def _legend_above(figure: Figure, handles: list[Any], labels: list[str]) -> None:
+def _legend_above(figure: Figure, handles: list[Any], labels: list[str]) -> Any:
     """The legend with the fewest rows that fits across the page. It replaces any earlier one."""
     style: dict[str, Any] = {"fontsize": font_size(), "frameon": False}
-    for columns in dict.fromkeys(-(-len(labels) // rows) for rows in range(1, len(labels) + 1)):
+    for columns in dict.fromkeys(ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)):
         figure.legends.clear()
         legend = figure.legend(handles, labels, loc="outside upper center", ncols=columns, **style)
         if legend.get_window_extent().width <= figure.bbox.width:
             break
+    return legend
 
 
 def named_rows(ax: Axes, names: Sequence[str]) -> np.ndarray:
@@ -195,9 +220,9 @@ def whole_ticks(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
-def start_at_zero(ax: Axes, headroom: float = 1.08) -> None:
+def start_at_zero(ax: Axes) -> None:
     """Show y from zero to above all that the axes hold, earlier results included."""
-    ax.set_ylim(0, headroom * max(ax.dataLim.y1, 1e-6))
+    ax.set_ylim(0, 1.08 * max(ax.dataLim.y1, 1e-6))
 
 
 def require(result: Any, names: Sequence[str], origin: str) -> None:
@@ -213,8 +238,18 @@ def require(result: Any, names: Sequence[str], origin: str) -> None:
         )
 
 
+def along(result: Result, dim: str, origin: str, names: Sequence[str] = ()) -> Result:
+    """`result` with the axis `dim`, even if one entry was selected. It is checked by `require`."""
+    require(result, names or [dim], origin)
+    return result if dim in result.dims else result.expand_dims(dim)
+
+
+def every_few(count: int, most: int) -> slice:
+    """Evenly spaced ones of `count` ticks, at most so many."""
+    return slice(None, None, ceil(count / most))
+
+
 def as_points(scores: xr.DataArray) -> np.ndarray:
     """(sample, mode) values of labelled scores, whatever their sample dimensions."""
-    require(scores, ["mode"], "a model's scores() or transform()")
-    scores = scores if "mode" in scores.dims else scores.expand_dims("mode")
+    scores = along(scores, "mode", "a model's scores() or transform()")
     return scores.transpose(..., "mode").values.reshape(-1, scores.sizes["mode"])

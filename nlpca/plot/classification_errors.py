@@ -1,6 +1,6 @@
 """How well an embedding tells the phases apart."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, Where, require
-from nlpca.plot.style import PAGE_WIDTH, Color, Letters, Style
+from nlpca.plot.style import PAGE_WIDTH, Style, StyleOptions
 
 _BASELINES: dict[str, tuple[str, str, Any]] = {
     "pca": ("PCA", BLUE, "--"),
@@ -27,14 +27,7 @@ _SEARCHES = {
 _ORIGIN = "cross_validate()"
 
 
-def errors_by_k(
-    result: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
-) -> Figure:
+def errors_by_k(result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]) -> Figure:
     """Draw the classification errors by ISOMAP's number of neighbours, with the baselines'.
 
     Parameters
@@ -42,13 +35,12 @@ def errors_by_k(
     result : xarray.Dataset
         The result of `cross_validate` with a sequence of `n_neighbors`. Each of its targets gets a
         panel.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each target. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the lines, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -69,16 +61,11 @@ def errors_by_k(
     >>> nlpca.plot.errors_by_k(result).axes[0].get_xlabel()
     'Number of neighbours k'
     """
-    return _errors_along(result, "n_neighbors", Style(color, label), letters, ax)
+    return _errors_along(result, "n_neighbors", Style(**options), ax)
 
 
 def errors_by_dimension(
-    result: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
+    result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Draw the classification errors by the number of modes used, with the baselines'.
 
@@ -87,13 +74,12 @@ def errors_by_dimension(
     result : xarray.Dataset
         The result of `cross_validate` with a sequence of `dimensions`. Each of its targets gets a
         panel.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each target. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the lines, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -115,16 +101,11 @@ def errors_by_dimension(
     >>> nlpca.plot.errors_by_dimension(result).axes[0].get_xlabel()
     'Dimension'
     """
-    return _errors_along(result, "dimension", Style(color, label), letters, ax)
+    return _errors_along(result, "dimension", Style(**options), ax)
 
 
 def error_differences(
-    result: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
+    result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Draw the test error minus each baseline's, with its confidence interval.
 
@@ -135,13 +116,12 @@ def error_differences(
     ----------
     result : xarray.Dataset
         The result of `cross_validate`. Each of its targets gets a panel.
-    color, label : optional
-        The colour of the points and intervals, and the name in the legend. With them and `ax`,
-        several results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each target. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the points and intervals, and the name in the legend. With
+          them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -164,7 +144,7 @@ def error_differences(
     All classes
     lead 3 months, random folds
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(result, ["difference", "difference_low", "difference_high"], _ORIGIN)
     targets = _by_target(result)
     axes = canvas.panels(ax, len(targets), result, height=3.1, width=_width(targets))
@@ -187,12 +167,10 @@ def error_differences(
         view.set_xlabel("Test error minus the baseline's\n(percentage points)")
         if ax is None:
             view.tick_params(labelleft=view is axes[0])
-    return canvas.finish(axes, list(targets), letters, of=label)
+    return canvas.finish(axes, list(targets), style.letters, of=style.label)
 
 
-def _errors_along(
-    result: xr.Dataset, dim: str, style: Style, letters: Letters, ax: Where
-) -> Figure:
+def _errors_along(result: xr.Dataset, dim: str, style: Style, ax: Where) -> Figure:
     require(result, ["test_error", "baseline"], _ORIGIN)
     option, short, axis = _SEARCHES[dim]
     if result.sizes.get(dim, 0) < 2:
@@ -215,7 +193,7 @@ def _errors_along(
         view.set(xlabel=axis, ylabel="Error (%)")
         _limit_errors(view, style.part(_BASELINES["majority"][0]))
         canvas.whole_ticks(view)
-    return canvas.finish(axes, list(targets), letters, of=style.label)
+    return canvas.finish(axes, list(targets), style.letters, of=style.label)
 
 
 def _limit_errors(view: Axes, name: str) -> None:
@@ -240,8 +218,7 @@ def _by_target(result: xr.Dataset) -> dict[str, xr.Dataset]:
     protocol = f"\nlead {lead} {unit if lead == 1 else unit + 's'}, {folds}"
     if "target" not in result.coords:
         return {"All classes" + protocol: result}
-    result = result if "target" in result.dims else result.expand_dims("target")
-    styles = canvas.phase_styles(result)
+    result, styles = canvas.along(result, "target", _ORIGIN), canvas.phase_styles(result)
     return {
         (styles[n][0] if n in styles else f"Class {n}") + protocol: result.sel(target=n)
         for n in result["target"].values

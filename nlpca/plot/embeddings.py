@@ -1,7 +1,7 @@
 """Months as points in an embedding, and the distances between events in it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from nlpca.plot import canvas
 from nlpca.plot.callouts import Callouts
 from nlpca.plot.canvas import GREEN, GREY, PHASES, PINK, Where
 from nlpca.plot.manifolds import name_axes
-from nlpca.plot.style import Color, Letters, Style, plain, size_ticks
+from nlpca.plot.style import Style, StyleOptions, plain, size_ticks
 from nlpca.plot.time_series import sample_dim, unbridged
 from nlpca.statistics.episodes import complete_scores
 from nlpca.statistics.verification import as_forecast, observed_at
@@ -23,7 +23,6 @@ from nlpca.times.leads import valid_time
 from nlpca.times.pairing import labels_at, values_at
 
 _MOST_NAMES, _MOST_ROW_NAMES = 12, 50  # beside points, and along a heat map
-_DOTS: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0}
 
 
 def embedding(
@@ -32,10 +31,8 @@ def embedding(
     events: xr.Dataset | None = None,
     *,
     strong: float = 1.5,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw the samples as points in the leading modes, in 2-D and in 3-D.
 
@@ -49,13 +46,13 @@ def embedding(
         The result of `enso_events`. Up to 12 of the strongest are named at their peaks.
     strong : float, default 1.5
         The size of the index that an event must reach to be named.
-    color, label : optional
-        Instead of `phase`: one colour for the points, and their name in the legend.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         For each method a plain and a 3-D one, or one for the 2-D view alone. By default a new
         figure is made.
+    **options
+        - `color`, `label`: instead of `phase`: one colour for the points, and their name in the
+          legend.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -69,8 +66,8 @@ def embedding(
     >>> len(nlpca.plot.embedding(scores, nlpca.enso_phase(nlpca.oni(anom))).axes)
     2
     """
-    style = Style(color, label)
-    if phase is not None and style != Style():
+    style = Style(**options)
+    if phase is not None and (style.color, style.label) != (None, None):
         raise InputError("`phase` colours and names the points. Leave it out, or color and label.")
     methods = dict(scores) if isinstance(scores, Mapping) else {"": scores}
     if not methods:
@@ -86,7 +83,8 @@ def embedding(
     for view, (number, size) in zip(axes, views, strict=True):
         own, points = list(methods.values())[number], clouds[number][:, :size]
         if phase is None:
-            view.plot(*points.T, color=style.colour(GREY), label=style.name(""), **_DOTS)
+            dots = canvas.dots(len(points))
+            view.plot(*points.T, color=style.colour(GREY), label=style.name(""), **dots)
         else:
             _by_phase(view, points, _phases(own, phase), phase)
         name_axes(view, canvas.mode_names(own, "Mode")[:size])
@@ -94,7 +92,7 @@ def embedding(
             names, peaks = _strong_events(own, events, strong)
             view.plot(*peaks[:, :size].T, "o", mfc="none", mec="k", mew=0.8, ms=5.5, zorder=4)
             Callouts(view, names, peaks[:, :size], points)
-    return canvas.finish(axes, [str(list(methods)[number]) for number, _ in views], letters)
+    return canvas.finish(axes, [str(list(methods)[number]) for number, _ in views], style.letters)
 
 
 def trajectory(
@@ -102,9 +100,8 @@ def trajectory(
     phase: xr.DataArray | None = None,
     *,
     last: int = 31,
-    color: Color = None,
-    label: str | None = None,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw the recent path through the first two modes, over the faded history.
 
@@ -116,11 +113,12 @@ def trajectory(
         The result of `enso_phase`, which is matched by date and colours the points.
     last : int, default 31
         How many of the latest samples the path joins. It breaks where times are missing.
-    color, label : optional
-        The colour of the path, and the name in the legend. With them and `ax`, several results can
-        share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the path, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -134,28 +132,29 @@ def trajectory(
     >>> nlpca.plot.trajectory(scores, last=12).axes[0].get_title("left")
     '1954-01 to 1954-12'
     """
-    style = Style(color, label)
+    style = Style(**options)
     check_count("last", last)
     points, phases, names, steps = as_path(scores, phase)
     view = one_plane(scores, ax)
     recent = np.arange(len(points))[-last:]
-    _by_phase(view, points, phases, phase, alpha=0.25)
+    faded_history(view, points, phases, phase)
     path, colour = unbridged(points[recent], steps[recent]), style.colour("k")
     view.plot(*path.T, color=colour, lw=1, zorder=2, label=style.name(""))
     _by_phase(view, points[recent], phases[recent], phase, ms=6, mec=colour, mew=0.5, zorder=3)
     view.plot(*points[-1], "*", color=colour, mfc="w", ms=13, zorder=4, label=style.part("latest"))
     named = np.unique(np.linspace(recent[0], recent[-1], 6).round().astype(int))[::-1]
     Callouts(view, names[named].tolist(), points[named], points[recent])
-    return canvas.finish([view], [f"{names[recent[0]]} to {names[-1]}"], of=label)
+    return canvas.finish(
+        [view], [f"{names[recent[0]]} to {names[-1]}"], style.letters, of=style.label
+    )
 
 
 def forecast_members(
     forecast_scores: xr.DataArray,
     observed_scores: xr.DataArray,
     *,
-    color: Color = None,
-    label: str | None = None,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw an ensemble forecast's paths in the first two modes, and what was then observed.
 
@@ -165,11 +164,12 @@ def forecast_members(
         (member, lead, mode), from a model's `transform`. Of several starts, the latest is drawn.
     observed_scores : xarray.DataArray
         (time, mode): the same model's scores of the observations.
-    color, label : optional
-        The colour of the members and their mean, and the name in the legend. With them and `ax`,
-        several results can share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the members and their mean, and the name in the legend.
+          With them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -186,7 +186,7 @@ def forecast_members(
     >>> nlpca.plot.forecast_members(forecast, scores).axes[0].get_title("left")
     'Forecast for 1954-07 to 1954-12'
     """
-    style = Style(color, label)
+    style = Style(**options)
     forecast, history = as_forecast(forecast_scores), complete_scores(observed_scores)
     if "time" in forecast.dims:
         forecast = forecast.isel(time=int(np.argmax(forecast["time"].values)))
@@ -195,7 +195,7 @@ def forecast_members(
     past, paths = _leading(history)[:, :2], forecast.values[..., :2]
     mean = forecast.mean("member").values[:, :2]
     view = one_plane(history, ax, forecast_scores)
-    view.plot(*past.T, ".", color="0.75", ms=4, mew=0, label="history")
+    view.plot(*past.T, color="0.8", label="history", **canvas.dots(len(past)))
     lines = view.plot(*paths.T, "o-", c=style.colour(PINK), lw=0.7, alpha=0.6, ms=3, markevery=[-1])
     lines[0].set_label(style.part("members"))
     view.plot(*mean.T, "o-", c=style.colour("k"), lw=1.8, ms=3.5, label=style.part("ensemble mean"))
@@ -205,7 +205,7 @@ def forecast_members(
     ends = np.unique(np.r_[ends[:1], ends[-1:]])
     Callouts(view, [month_name(months[n]) for n in ends], mean[ends], np.vstack([mean, observed]))
     title = f"Forecast for {month_name(months[0])} to {month_name(months[-1])}"
-    return canvas.finish([view], [title], of=label)
+    return canvas.finish([view], [title], style.letters, of=style.label)
 
 
 def event_distances(distances: xr.DataArray, *, ax: Where = None) -> Figure:
@@ -240,7 +240,7 @@ def event_distances(distances: xr.DataArray, *, ax: Where = None) -> Figure:
     (view,) = canvas.panels(ax, 1, distances, height=side, width=side + 0.8)
     phases = table["phase"].values
     image = view.imshow(table.values, cmap="viridis", vmin=0, aspect="auto", interpolation="none")
-    rows = np.arange(0, len(order), -(-len(order) // _MOST_ROW_NAMES))
+    rows = np.arange(len(order))[canvas.every_few(len(order), _MOST_ROW_NAMES)]
     names = [plain(name) for name in table["event"].values[rows]]
     view.set_xticks(rows, names, rotation=90)
     view.set_yticks(rows, names)
@@ -276,10 +276,16 @@ def as_path(
     return _leading(scores)[:, :2], _phases(scores, phase), names, axis.steps
 
 
+def faded_history(view: Any, points: np.ndarray, phases: np.ndarray, origin: object) -> None:
+    """All samples, pale enough for a path to stand out."""
+    alpha = 0.3 * canvas.dots(len(points))["alpha"] ** 0.5
+    _by_phase(view, points, phases, origin, alpha=alpha)
+
+
 def _by_phase(
     view: Any, points: np.ndarray, phases: np.ndarray, origin: object, **style: Any
 ) -> None:
-    style = _DOTS | style
+    style = canvas.dots(len(points)) | style
     for value, (name, colour) in canvas.phase_styles(origin).items():
         if (own := phases == value).any():
             order = {"zorder": 1.5 + 0.1 * abs(value), **style}

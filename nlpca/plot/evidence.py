@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,17 +11,10 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import RED, Where, require
-from nlpca.plot.style import PAGE_WIDTH, Color, Letters, Style, plain
+from nlpca.plot.style import PAGE_WIDTH, Color, Style, StyleOptions, plain
 
 
-def significance(
-    test: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
-) -> Figure:
+def significance(test: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]) -> Figure:
     """Draw how much the data bends, beside a histogram of how much linear noise does.
 
     A bend is significant if it lies beyond nearly all of the surrogates'. Each mode gets a
@@ -30,13 +24,12 @@ def significance(
     ----------
     test : xarray.Dataset
         The result of `NLPCA.significance`.
-    color, label : optional
-        The colour of the data's line and the histogram, and the name in the legend. With them and
-        `ax`, several results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each mode. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the data's line and the histogram, and the name in the
+          legend. With them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -50,9 +43,8 @@ def significance(
     >>> nlpca.plot.significance(test).axes[0].get_ylabel()
     'Surrogates'
     """
-    style = Style(color, label)
-    require(test, ["surrogate_statistics", "statistic", "p_value"], "NLPCA.significance()")
-    test = test if "mode" in test.dims else test.expand_dims("mode")
+    style = Style(**options)
+    test = canvas.along(test, "mode", "NLPCA.significance()", ["surrogate_statistics", "statistic"])
     if not np.isfinite(test["surrogate_statistics"].values).any():
         raise InputError(
             "No mode was tested against noise, so there are no surrogates to draw. Fit with "
@@ -83,7 +75,7 @@ def significance(
         }
         verdict = row["verdict"].item() + later.get(row["failed_test"].item(), "")
         titles.append(f"Mode {number}: {verdict}, p = {float(row['p_value']):.2g}")
-    return canvas.finish(axes, titles, letters, of=label)
+    return canvas.finish(axes, titles, style.letters, of=style.label)
 
 
 def held_out_variance(
@@ -123,7 +115,7 @@ def held_out_variance(
     view.plot(x, shares["pca"], "s", color=style.colour("k"), mfc="w", label=style.part("PCA"))
     view.plot(x, shares["nlpca"], "o", color=style.colour(RED), ms=5, label=style.name("NLPCA"))
     view.axvline(count + 0.75, color="0.85", lw=0.8)
-    ticks = slice(None, None, -(-count // 12))
+    ticks = canvas.every_few(count, 12)
     view.set_xticks([*x[:-1][ticks], x[-1]], [*map(str, range(1, count + 1)[ticks]), "all"])
     view.set(xlabel="Run of years held out, in order of time", ylabel="Variance explained (%)")
     title = f"On unseen years: NLPCA {float(result['nlpca']):.1%}, PCA {float(result['pca']):.1%}"
@@ -137,9 +129,8 @@ def sweep(
     baseline: float | Mapping[str, float] | None = None,
     baseline_label: str = "PCA",
     simulated: bool = False,
-    color: Color = None,
-    label: str | None = None,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw one number for each run of a sweep, beside a baseline.
 
@@ -155,11 +146,12 @@ def sweep(
         Its name in the legend.
     simulated : bool, default False
         Whether to mark the figure as made from simulated data.
-    color, label : optional
-        The colour of the points, and the name in the legend. With them and `ax`, several results
-        can share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the points, and the name in the legend. With them and
+          `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -172,7 +164,7 @@ def sweep(
     >>> nlpca.plot.sweep(runs, metric="FEV", baseline=0.52).axes[0].get_xlabel()
     'FEV'
     """
-    style = Style(color, label)
+    style = Style(**options)
     if not values:
         raise InputError("There are no runs to compare. Pass a dict of values by run label.")
     labels = [textwrap.fill(str(run), 40) for run in values]
@@ -189,4 +181,4 @@ def sweep(
         view.axvline(baseline, color="k", ls="--", lw=1, label=plain(baseline_label))
     view.set_xlabel(plain(metric))
     view.grid(axis="y", color="0.9")
-    return canvas.finish([view])
+    return canvas.finish([view], [view.get_title("left")], style.letters)

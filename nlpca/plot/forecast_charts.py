@@ -1,6 +1,7 @@
 """A forecast of an index, and a hindcast's skill."""
 
 import calendar
+from math import ceil
 from typing import Unpack
 
 import numpy as np
@@ -11,10 +12,10 @@ from matplotlib.figure import Figure
 
 from nlpca.errors import InputError
 from nlpca.plot import canvas
-from nlpca.plot.atlas import Group, draw_groups
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, Where, require
-from nlpca.plot.map_style import MapOptions
-from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.plot.cartography.atlas import Group, draw_groups
+from nlpca.plot.cartography.map_style import MapOptions
+from nlpca.plot.style import Color, Letters, Style, StyleOptions, plain
 from nlpca.times.calendar import month_name, month_number
 
 _MONTHS_SHOWN = 18  # before a forecast's start
@@ -26,7 +27,7 @@ _MODELS = {
     "persistence": (PINK, "^-"),
     "climatology": (GREY, ":"),
 }
-_MEASURES = {
+MEASURES = {
     "correlation": "Correlation",
     "rmse": "RMSE",
     "crps": "CRPS",
@@ -40,10 +41,8 @@ def plume(
     forecast: xr.Dataset,
     observed: xr.DataArray | None = None,
     *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """A forecast with its 90% interval, beside the probability of each phase.
 
@@ -53,13 +52,12 @@ def plume(
         From `Forecaster.predict` or `hindcast`. Of several starts, the last is drawn.
     observed : xarray.DataArray, optional
         The monthly index, as `Forecaster.observed` gives it.
-    color, label : optional
-        The colour of the forecast and its interval, and the name in the legend. With them and `ax`,
-        several results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         Two, or one for the forecast without the probabilities. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the forecast and its interval, and the name in the legend.
+          With them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -73,7 +71,7 @@ def plume(
     >>> len(nlpca.plot.plume(model.predict(sst), model.observed(sst)).axes)
     2
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(forecast, ["forecast", "low", "high", "probability"], "Forecaster.predict()")
     forecast = _of_series(forecast).isel(time=-1, missing_dims="ignore")
     axes = canvas.panels(ax, 1 if canvas.count_of(ax) == 1 else 2, forecast, height=3.5)
@@ -100,16 +98,11 @@ def plume(
         _phase_bars(bars, months, forecast["probability"].sortby("phase"), forecast, "Probability")
         _month_ticks(bars)
     titles = [f"Forecast from {month_name(start)}", "Phases"]
-    return canvas.finish(axes, titles[: len(axes)], letters, of=label)
+    return canvas.finish(axes, titles[: len(axes)], style.letters, of=style.label)
 
 
 def skill_by_lead(
-    result: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
+    result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Correlation, RMSE, CRPS and Brier skill by lead, for a forecast and its baselines.
 
@@ -117,13 +110,12 @@ def skill_by_lead(
     ----------
     result : xarray.Dataset
         From `hindcast`, or from `verify_forecast` with several starts; its first mode is drawn.
-    color, label : optional
-        The colour of the forecast's lines, and the name in the legend. With them and `ax`, several
-        results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each of the four measures. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the forecast's lines, and the name in the legend. With
+          them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -136,10 +128,10 @@ def skill_by_lead(
     >>> len(nlpca.plot.skill_by_lead(result).axes)
     4
     """
-    style = Style(color, label)
+    style = Style(**options)
     skill = _skill(result).sel(season="all")
     axes = canvas.panels(ax, 4, result, columns=2, height=2.6)
-    for view, measure in zip(axes, _MEASURES, strict=True):
+    for view, measure in zip(axes, MEASURES, strict=True):
         for model in (name for name in _MODELS if name in skill["model"]):
             values = skill.sel(model=model, measure=measure)
             name, (colour, marks) = model.replace("_", " "), _MODELS[model]
@@ -147,31 +139,27 @@ def skill_by_lead(
                 name, colour = style.name(name), style.colour(colour)
             _by_lead(view, values, name, colour, marks)
     better = ["higher", "lower", "lower", "higher"]
-    titles = zip(_MEASURES.values(), better, strict=True)
-    return canvas.finish(axes, [f"{name}: {side} is better" for name, side in titles], letters)
+    titles = zip(MEASURES.values(), better, strict=True)
+    return canvas.finish(
+        axes, [f"{name}: {side} is better" for name, side in titles], style.letters
+    )
 
 
 def skill_by_season(
-    result: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
+    result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Correlation and Brier skill by lead, for the forecasts that start in each season.
 
     Parameters
     ----------
     result : xarray.Dataset
-        As for `skill_by_lead`.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
+        From `hindcast`, or from `verify_forecast` with several starts; its first mode is drawn.
     ax : matplotlib axes, optional
         One for each of the two measures. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the lines, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -184,14 +172,14 @@ def skill_by_season(
     >>> len(nlpca.plot.skill_by_season(result).axes[0].lines)
     4
     """
-    style = Style(color, label)
+    style = Style(**options)
     skill, measures = _skill(result).sel(model="forecast"), ("correlation", "brier_skill")
     axes = canvas.panels(ax, 2, result)
     for view, measure in zip(axes, measures, strict=True):
         for season, (colour, marks) in _SEASONS.items():
             values, name = skill.sel(season=season, measure=measure), style.part(f"from {season}")
             _by_lead(view, values, name, style.colour(colour), marks)
-    return canvas.finish(axes, [_MEASURES[measure] for measure in measures], letters)
+    return canvas.finish(axes, [MEASURES[measure] for measure in measures], style.letters)
 
 
 def skill_by_month(result: xr.Dataset, *, letters: Letters = True, ax: Where = None) -> Figure:
@@ -200,7 +188,7 @@ def skill_by_month(result: xr.Dataset, *, letters: Letters = True, ax: Where = N
     Parameters
     ----------
     result : xarray.Dataset
-        As for `skill_by_lead`.
+        From `hindcast`, or from `verify_forecast` with several starts; its first mode is drawn.
     letters : bool or sequence of str, default True
         The panel's letter, as in "c". True gives none.
     ax : matplotlib axes, optional
@@ -222,7 +210,7 @@ def skill_by_month(result: xr.Dataset, *, letters: Letters = True, ax: Where = N
     colours = colormaps["RdBu_r"].resampled(20)
     cells = view.imshow(skill.transpose("target_month", "lead"), colours, vmin=-1, vmax=1)
     leads = _lead_axis(view, skill)
-    shown = range(0, len(leads), -(-len(leads) // 12))
+    shown = range(len(leads))[canvas.every_few(len(leads), 12)]
     view.set_xticks(shown, [f"{leads[place]:g}" for place in shown])
     view.set_yticks(range(12), calendar.month_abbr[1:])
     view.set(ylabel="Target month", aspect="auto")
@@ -240,7 +228,7 @@ def skill_maps(result: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptio
     ax : matplotlib axes, optional
         One for each lead. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -270,7 +258,8 @@ def reliability(
     Parameters
     ----------
     result : xarray.Dataset
-        As for `skill_by_lead`. Bins of fewer than 20 forecasts are left out.
+        From `hindcast`, or from `verify_forecast` with several starts; its first mode is drawn.
+        Bins of fewer than 20 forecasts are left out.
     color, label : optional
         The colour of the lines, and the name in the legend. With them and `ax`, several results can
         share the axes.
@@ -304,12 +293,7 @@ def reliability(
 
 
 def forecast_skill(
-    verified: xr.Dataset,
-    *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
-    ax: Where = None,
+    verified: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Draw an ensemble forecast's spread and error by lead, and its members' phases.
 
@@ -317,13 +301,12 @@ def forecast_skill(
     ----------
     verified : xarray.Dataset
         The result of `verify_forecast`. The second panel needs its `phases`.
-    color, label : optional
-        The colour of the spread and the error, and the name in the legend. With them and `ax`,
-        several results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each panel, or one for the first alone. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the spread and the error, and the name in the legend. With
+          them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -340,7 +323,7 @@ def forecast_skill(
     >>> nlpca.plot.forecast_skill(nlpca.verify_forecast(forecast, scores)).axes[0].get_xlabel()
     'Lead (months)'
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(verified, ["lead", "spread", "distance"], "verify_forecast()")
     verified = verified.sortby("lead")
     count = 1 + ("phase_share" in verified and canvas.count_of(ax) != 1)
@@ -356,7 +339,7 @@ def forecast_skill(
     for view in axes[1:]:
         _phase_bars(view, _lead_axis(view, verified), verified["phase_share"], verified, "Members")
     title = "Spread and error" if verified["n_verified"].any() else "Spread; no observations yet"
-    return canvas.finish(axes, [title, "Phases"][:count], letters)
+    return canvas.finish(axes, [title, "Phases"][:count], style.letters)
 
 
 def few_leads(result: xr.Dataset) -> np.ndarray:
@@ -420,5 +403,5 @@ def _month_ticks(view: Axes) -> None:
     """Dates on an axis of month numbers, a whole number of seasons apart."""
     first, last = int(np.ceil(view.dataLim.x0)), int(view.dataLim.x1)
     most = max(round(0.6 * view.xaxis.get_tick_space()), 2)
-    ticks = range(last, first - 1, -3 * -(-(last - first + 1) // (3 * most)))
+    ticks = range(last, first - 1, -3 * ceil((last - first + 1) / (3 * most)))
     view.set_xticks(ticks, map(month_name, ticks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,7 +17,7 @@ from nlpca.options import check_choice
 from nlpca.plot import canvas
 from nlpca.plot.callouts import Callouts
 from nlpca.plot.canvas import GREY, RED, Where, require
-from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.plot.style import Style, StyleOptions, plain
 
 _PLANES = [[0, 1], [1, 2], [0, 2], [0, 1, 2]]
 # The three PCs that axes show, so that a further curve is drawn over the same ones.
@@ -34,10 +34,8 @@ def curve(
     *,
     planes: int = 3,
     years: Sequence[int] = (),
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw a fitted curve over the samples' PCs, opening on the two that hold its bend.
 
@@ -58,14 +56,13 @@ def curve(
     years : sequence of int
         Years to name in the first plane, each at its sample farthest from the centre.
         `significance()["influence"]` tells which matter.
-    color, label : optional
-        The colour of the curve and its band, and the name in the legend. With them and `ax`,
-        several results can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         Three plain ones and a 3-D one, or one for the first plane alone. By default a new figure
         is made.
+    **options
+        - `color`, `label`: the colour of the curve and its band, and the name in the legend. With
+          them and `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -80,7 +77,7 @@ def curve(
     >>> figure.axes[0].get_xlabel()[:4]
     'PC 1'
     """
-    style = Style(color, label)
+    style = Style(**options)
     check_choice("planes", planes, (1, 3))
     band = None
     if isinstance(fitted, xr.Dataset):
@@ -101,7 +98,7 @@ def curve(
         view.plot(*points[:, plane].T, color=colour, lw=2, zorder=3, label=style.name("NLPCA"))
         if np.ptp(points[:, plane], axis=0).max() < 0.01 * np.ptp(points, axis=0).max():
             view.plot(*points[:1, plane].T, "o", color=colour, zorder=3)  # a line seen end-on
-    return canvas.finish(axes, [""] * len(axes), letters)
+    return canvas.finish(axes, [""] * len(axes), style.letters)
 
 
 def surface(
@@ -109,10 +106,8 @@ def surface(
     fitted: xr.DataArray,
     scores: xr.DataArray | None = None,
     *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw a nonmodal fit's surface as a mesh over the samples' PCs, in the panels of `curve`.
 
@@ -125,14 +120,13 @@ def surface(
     scores : xarray.DataArray, optional
         The model's `scores()`. They cut the mesh to the part that the samples span; the rest of its
         rectangle is extrapolation.
-    color, label : optional
-        The colour of the mesh, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         Three plain ones and a 3-D one, or one for the first plane alone. By default a new figure
         is made.
+    **options
+        - `color`, `label`: the colour of the mesh, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -146,7 +140,7 @@ def surface(
     >>> len(nlpca.plot.surface(model.eof.scores(), model.surface(), model.scores()).axes)
     4
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(fitted, ["score_1", "score_2", "pc"], "NLPCA(modal=False).surface()")
     mesh = fitted.transpose("score_1", "score_2", "pc").values
     if scores is not None:
@@ -156,7 +150,7 @@ def surface(
     (axes, shown), name = _scatter(pcs, fitted, ax), style.name("NLPCA surface")
     for view, plane in zip(axes, shown, strict=True):
         view.plot(*lines[:, plane].T, color=style.colour(RED), lw=0.6, zorder=3, label=name)
-    return canvas.finish(axes, [""] * len(axes), letters)
+    return canvas.finish(axes, [""] * len(axes), style.letters)
 
 
 def basis_mark(axes: Sequence[Any], basis: str | None) -> str | None:
@@ -209,12 +203,11 @@ def _scatter(
     else:
         axes = canvas.panels(ax, 4, pcs, fitted, columns=2, in_3d=[3])
     mark = basis_mark(axes, basis or pcs.attrs.get(BASIS))
-    names = canvas.mode_names(pcs, "PC")
+    names, dots = canvas.mode_names(pcs, "PC"), canvas.dots(len(points), largest=2.2)
     order = np.arange(3) if curve is None else _holding_the_bend(curve[:, :n_pcs])
     shown = [_SHOWN.setdefault(axes[0], order)[plane] for plane in _PLANES[: len(axes)]]
     for view, plane in zip(axes, shown, strict=True):
-        dots = points[:, plane].T
-        view.plot(*dots, ".", color=GREY, ms=4, mew=0, alpha=0.7, label="samples", gid=mark)
+        view.plot(*points[:, plane].T, color=GREY, label="samples", gid=mark, **dots)
         name_axes(view, [names[n] for n in plane])
     return axes, shown
 

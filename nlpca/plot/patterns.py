@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from nlpca.conventions.provenance import phases_of
 from nlpca.errors import InputError
 from nlpca.grids.axes import map_dims
-from nlpca.plot.atlas import Group, draw_groups
-from nlpca.plot.canvas import Where, described, require
-from nlpca.plot.map_style import MapOptions
+from nlpca.options import check_count
+from nlpca.plot import canvas
+from nlpca.plot.canvas import Where, described, require, signed
+from nlpca.plot.cartography.atlas import Group, draw_groups
+from nlpca.plot.cartography.map_style import MapOptions
 
 _LEAST_GAIN = 0.01
 
@@ -91,7 +93,7 @@ def eof_maps(
     ax : matplotlib axes, optional
         One for each map. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -129,7 +131,7 @@ def compared_patterns(
     ax : matplotlib axes, optional
         One for each map, column by column. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -171,7 +173,7 @@ def maps_along(
     ax : matplotlib axes, optional
         One for each map. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -190,17 +192,20 @@ def maps_along(
 
 def along_curve(along: xr.DataArray, limit: float | None) -> Group:
     """The maps along a curve, titled by their scores."""
-    require(along, ["score"], "NLPCA.maps_along(scores)")
-    along = along if "score" in along.dims else along.expand_dims("score")
-    shown = [along.isel(score=n) for n in range(along.sizes["score"])]
-    titles = [f"score = {each['score'].item():.3g}{extrapolation_note(each)}" for each in shown]
-    titles = [title.replace("-", "\N{MINUS SIGN}") for title in titles]
+    shown = list(canvas.along(along, "score", "NLPCA.maps_along(scores)").transpose("score", ...))
+    titles = [signed(f"score = {x['score'].item():.3g}{extrapolation_note(x)}") for x in shown]
     return Group(shown, titles, described(along), limit, may_be_raw=True)
 
 
 def extrapolation_note(one: xr.DataArray) -> str:
     """What a map's title adds if its score lies outside the fitted range."""
     return " (beyond the data)" if one.coords.get("extrapolated", False) else ""
+
+
+def pattern_label(patterns: xr.DataArray, name: str | None = None) -> str:
+    """Of a colour bar. Only `components()` have no units; a field may merely not name its own."""
+    is_loading = patterns.name == "components" and "units" not in patterns.attrs
+    return "Loading (no units)" if is_loading else described(patterns, name)
 
 
 def composite_maps(
@@ -217,7 +222,7 @@ def composite_maps(
     ax : matplotlib axes, optional
         Four, column by column. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -260,7 +265,7 @@ def correlation_maps(
     ax : matplotlib axes, optional
         One for each map. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -299,7 +304,7 @@ def analogue_maps(
     ax : matplotlib axes, optional
         One for each map. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -331,7 +336,7 @@ def event_type_maps(types: xr.Dataset, *, ax: Where = None, **style: Unpack[MapO
     ax : matplotlib axes, optional
         One for each map. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -377,7 +382,7 @@ def regression_maps(
     ax : matplotlib axes, optional
         One for each panel. By default a new figure is made.
     **style
-        `cmap`, `levels`, `letters`, `projection` and `coastlines`, as in `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -420,7 +425,7 @@ def response_maps(response: xr.Dataset, *, ax: Where = None, **style: Unpack[Map
     ax : matplotlib axes, optional
         Six, column by column. By default a new figure is made.
     **style
-        As for `maps`.
+        The colours (`cmap`, `levels`), panel `letters`, `projection` and `coastlines`; see `maps`.
 
     Returns
     -------
@@ -442,7 +447,7 @@ def response_maps(response: xr.Dataset, *, ax: Where = None, **style: Unpack[Map
     at = {x: x * linear + (x**2 - 1) * quadratic for x in (-1, -2, 1, 2)}
     limit, name = float(abs(xr.concat(at.values(), "x")).quantile(0.995)), response.attrs["series"]
     for side in ((-1, -2), (1, 2)):
-        titles = [f"{name} at " + f"{x:+} SD".replace("-", "\N{MINUS SIGN}") for x in side]
+        titles = [f"{name} at {signed(f'{x:+}')} SD" for x in side]
         groups.append(Group([at[x] for x in side], titles, described(linear, "Response"), limit))
     return draw_groups(groups, ax, response, **style)
 
@@ -455,12 +460,10 @@ def _with_p(title: str, p_value: xr.DataArray | None) -> str:
 
 
 def _modes(patterns: xr.DataArray, shares: xr.DataArray | None, n_modes: int, name: str) -> Group:
-    require(patterns, ["mode"], "a model's components()")
-    if n_modes < 1:
-        raise InputError(f"n_modes must be at least 1, not {n_modes}.")
-    patterns = patterns if "mode" in patterns.dims else patterns.expand_dims("mode")
+    patterns = canvas.along(patterns, "mode", "a model's components()")
+    check_count("n_modes", n_modes)
     numbers = patterns["mode"].values[:n_modes]
     known = {} if shares is None else shares.to_series().to_dict()
     titles = [f"{name} {n}" + (f" ({known[n]:.1%})" if n in known else "") for n in numbers]
-    label = described(patterns, "Pattern") if "units" in patterns.attrs else "Loading (no units)"
-    return Group([patterns.sel(mode=n, drop=True) for n in numbers], titles, label)
+    shown = [patterns.sel(mode=n, drop=True) for n in numbers]
+    return Group(shown, titles, pattern_label(patterns, "Pattern"))

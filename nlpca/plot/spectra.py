@@ -1,5 +1,7 @@
 """How many modes the data needs: the spectrum of EOFs, and ISOMAP's residual variance."""
 
+from typing import Unpack
+
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
@@ -8,7 +10,7 @@ from matplotlib.ticker import LogLocator
 
 from nlpca.plot import canvas
 from nlpca.plot.canvas import Where, require
-from nlpca.plot.style import Color, Letters, Style, font_size
+from nlpca.plot.style import Color, Style, StyleOptions
 
 
 def eof_spectrum(
@@ -40,8 +42,7 @@ def eof_spectrum(
     'EOF'
     """
     style = Style(color, label)
-    require(spectrum, ["explained_variance_ratio", "ratio_error", "separated"], "EOF.spectrum()")
-    spectrum = spectrum if "mode" in spectrum.dims else spectrum.expand_dims("mode")
+    spectrum = canvas.along(spectrum, "mode", "EOF.spectrum()", ["ratio_error", "separated"])
     (view,) = canvas.panels(ax, 1, spectrum, width=4.8)
     kinds = (
         (True, "separated", style.colour(canvas.BLUE), style.colour(canvas.BLUE)),
@@ -66,10 +67,8 @@ def residual_variance(
     residuals: xr.DataArray,
     significance: xr.Dataset | None = None,
     *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw ISOMAP's residual variance by dimension, and after a search also by k.
 
@@ -82,13 +81,12 @@ def residual_variance(
     significance : xarray.Dataset, optional
         The result of `Isomap.significance`. A band then holds 90% of the surrogates. Crosses show
         the data as it was tested, by its leading PCs and with landmarks.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each panel. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the lines, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -102,14 +100,12 @@ def residual_variance(
     >>> nlpca.plot.residual_variance(residuals).axes[0].get_xlabel()
     'Dimension'
     """
-    style = Style(color, label)
-    require(residuals, ["dimension"], "Isomap.residual_variance()")
-    if "n_neighbors" not in residuals.dims:
-        residuals = residuals.expand_dims("n_neighbors")
+    style = Style(**options)
+    residuals = canvas.along(residuals, "n_neighbors", "Isomap.residual_variance()", ["dimension"])
     views = [("dimension", "n_neighbors", "Dimension", "k = {}", "viridis")]
     if residuals.sizes["n_neighbors"] > 1:
         views.append(("n_neighbors", "dimension", "Number of neighbours k", "{}-D", "magma"))
-    axes = canvas.panels(ax, len(views), residuals, width=2.4 * (len(views) + 1))
+    axes = canvas.panels(ax, len(views), residuals, width=2.4 * (len(views) + 1), height=3.6)
     if significance is not None:
         require(significance, ["surrogate_residual_variance"], "Isomap.significance()")
         band = significance["surrogate_residual_variance"].quantile([0.05, 0.95], "surrogate")
@@ -125,13 +121,10 @@ def residual_variance(
         shades = colormaps[colours](np.linspace(0.1, 0.78, len(rows)))
         for row, shade, marker in zip(rows, shades, "os^Dv", strict=False):
             line = residuals.isel({across: row})
-            text = name.format(line[across].item()) if across in line.coords else " "
+            text = name.format(line[across].item()) if across in line.coords else "ISOMAP"
             pen = {"color": style.colour(shade), "marker": marker, "ms": 3, "lw": 1.2}
             view.plot(line[along].values, line.values, label=style.part(text), **pen)
         view.set(xlabel=axis, ylabel="Residual variance")
-        canvas.start_at_zero(view, 1.35)
-        compact = {"frameon": False, "columnspacing": 1, "handlelength": 1.3}
-        view.legend(fontsize=font_size(), ncols=3 if label is None else 1, **compact)
+        canvas.start_at_zero(view)
         canvas.whole_ticks(view)
-    canvas.set_titles(axes, [""] * len(axes), letters)
-    return canvas.figure_of(axes)
+    return canvas.finish(axes, [""] * len(axes), style.letters)

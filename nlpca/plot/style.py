@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, TypedDict
 
 from matplotlib import rcParams, rcParamsDefault
 from matplotlib.colors import is_color_like
@@ -25,12 +25,21 @@ _COMPACT = {
 }
 
 
+class StyleOptions(TypedDict, total=False):
+    """The keywords of every figure of one result's lines or points."""
+
+    color: Color
+    label: str | None
+    letters: Letters
+
+
 @dataclass(frozen=True)
 class Style:
-    """A result's colour and its name in the legend. None leaves each to the figure."""
+    """`StyleOptions` with their defaults. None leaves the colour, or the name, to the figure."""
 
     color: Color = None
     label: str | None = None
+    letters: Letters = True
 
     def __post_init__(self) -> None:
         if self.color is not None and not is_color_like(self.color):

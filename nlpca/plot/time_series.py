@@ -1,20 +1,25 @@
 """Scores through time, beside an index."""
 
 from collections.abc import Hashable
+from math import ceil
+from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREY, RED, Where
-from nlpca.plot.style import Color, Letters, Style, plain
+from nlpca.plot.style import Style, StyleOptions, plain
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import day_of_year, is_dates, month_number
 from nlpca.times.pairing import match_months
 
 _MOST_MODES = 6
+_MOST_TIMES, _N_MEANS = 2500, 120  # a line of more is a solid block; the means drawn over it
+_MOST_TURNS = 30
 _WEAK = 0.3  # an index with a lesser correlation is drawn faintly, or it would hide the scores
 
 
@@ -22,12 +27,13 @@ def series(
     scores: xr.DataArray,
     index: xr.DataArray | None = None,
     *,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Draw the scores through time, with a panel for each mode and a line for each member.
+
+    Above 2,500 times the series is faint, under its means over runs of samples. An angle, which
+    has the `units` "radians", is broken where it wraps round, and only its last 30 turns are drawn.
 
     Parameters
     ----------
@@ -36,13 +42,12 @@ def series(
     index : xarray.DataArray, optional
         A monthly series. It is matched by year and month, and scaled to each mode's mean and
         standard deviation. Where it correlates negatively, as the SOI does, its sign is reversed.
-    color, label : optional
-        The colour of the scores, and the name in the legend. With them and `ax`, several results
-        can share the axes.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each mode. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the scores, and the name in the legend. With them and
+          `ax`, several results can share the axes.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -56,37 +61,57 @@ def series(
     >>> len(nlpca.plot.series(scores, nlpca.nino_index(anom)).axes)
     3
     """
-    style = Style(color, label)
-    canvas.require(scores, ["mode"], "a model's scores()")
-    scores = scores if "mode" in scores.dims else scores.expand_dims("mode")
+    style = Style(**options)
+    scores = canvas.along(scores, "mode", "a model's scores()")
     if scores.sizes["mode"] > _MOST_MODES:
         raise InputError(
             f"{scores.sizes['mode']} modes are more than the {_MOST_MODES} that fit on a page. "
             "Select some, as in scores.sel(mode=[1, 2])."
         )
-    dim = sample_dim(scores)
+    dim, is_angle = sample_dim(scores), scores.attrs.get("units") == "radians"
+    scores, titles = scores.transpose(dim, ...), canvas.mode_names(scores, "Mode")
+    if (
+        is_angle
+        and len(wraps := _wraps(scores.values.reshape(len(scores), -1)[:, 0])) > _MOST_TURNS
+    ):
+        scores = scores[wraps[-_MOST_TURNS] :]
+        titles = [f"{title}, the last {len(scores):,} times" for title in titles]
     matched = None if index is None else _one_series(index, scores[dim])
-    steps = TimeAxis.of(scores, dim).steps
-    x = unbridged(_positions(scores[dim]), steps)
-    axes = canvas.panels(ax, scores.sizes["mode"], scores, index, columns=1, height=2.3)
-    titles = canvas.mode_names(scores, "Mode")
+    steps, x = TimeAxis.of(scores, dim).steps, _positions(scores[dim])
+    run = ceil(len(x) / _N_MEANS) if len(x) > _MOST_TIMES and not is_angle else 1
+
+    def line(values: np.ndarray, run: int = run) -> tuple[np.ndarray, np.ndarray]:
+        points = np.c_[x, values]
+        if run > 1:
+            points = pd.DataFrame(points).groupby(np.arange(len(x)) // run).mean().to_numpy()
+        else:
+            points = unbridged(points, steps, _wraps(values) if is_angle else ())
+        return points[:, 0], points[:, 1]
+
+    axes = canvas.panels(ax, len(titles), scores, index, columns=1, height=2.3)
+    colour = style.colour("k")
     for number, view in enumerate(axes):
-        values = scores.isel(mode=number).transpose(dim, ...).values.reshape(scores.sizes[dim], -1)
-        lines = view.plot(x, unbridged(values, steps), color=style.colour("k"), lw=0.9)
-        lines[0].set_label(style.name("" if matched is None else "score"))
+        values = scores.isel(mode=number).values.reshape(len(x), -1)
+        name = style.name("" if matched is None else "score")
+        for member in values.T:
+            if run > 1:
+                view.plot(*line(member, 1), color=colour, lw=0.4, alpha=0.2, zorder=0.5)
+                name = style.part(f"means of {run} samples")
+            view.plot(*line(member), color=colour, lw=0.9, label=name)
         if matched is not None:
             scaled, r = _scaled_like(matched.values, values)
             name = plain(matched.attrs.get("long_name") or matched.name or "index")
             name += ", rescaled and sign reversed" if r < 0 else ", rescaled"
-            colour = GREY if color is not None else RED if r < 0 else BLUE
-            pen = {"color": colour, "lw": 0.9, "zorder": 1, "alpha": 1 if abs(r) >= _WEAK else 0.25}
-            view.plot(x, unbridged(scaled, steps), label=name, **pen)
-            titles[number] += f", r = {r:.2f}".replace("-", "\N{MINUS SIGN}")
+            own = GREY if style.color is not None else RED if r < 0 else BLUE
+            pen = {"color": own, "lw": 0.9, "zorder": 1, "alpha": 1 if abs(r) >= _WEAK else 0.25}
+            view.plot(*line(scaled), label=name, **pen)
+            titles[number] += canvas.signed(f", r = {r:.2f}")
         view.axhline(0, color="0.8", lw=0.6, zorder=0)
-        view.set(ylabel="Score", xmargin=0.01)
+        view.set(ylabel="Angle (radians)" if is_angle else "Score", xmargin=0.01)
         view.ticklabel_format(axis="x", useOffset=False)
+        view.locator_params("x", integer=True)
     axes[-1].set_xlabel("Year" if is_dates(scores[dim]) else plain(dim).capitalize())
-    return canvas.finish(axes, titles, letters, of=label)
+    return canvas.finish(axes, titles, style.letters, of=style.label)
 
 
 def sample_dim(scores: xr.DataArray) -> Hashable:
@@ -97,9 +122,14 @@ def sample_dim(scores: xr.DataArray) -> Hashable:
     return "time" if "time" in dims else dims[0]
 
 
-def unbridged(points: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Points of a line that breaks where times are missing."""
-    return np.insert(points, np.flatnonzero(np.diff(steps) > 1) + 1, np.nan, axis=0)
+def unbridged(points: np.ndarray, steps: np.ndarray, breaks: Any = ()) -> np.ndarray:
+    """Points of a line that breaks where times are missing, and before the rows `breaks`."""
+    return np.insert(points, [*np.flatnonzero(np.diff(steps) > 1) + 1, *breaks], np.nan, axis=0)
+
+
+def _wraps(angles: np.ndarray) -> np.ndarray:
+    """The rows at which an angle has just jumped between -pi and pi."""
+    return np.flatnonzero(abs(np.diff(angles)) > np.pi) + 1
 
 
 def _positions(time: xr.DataArray) -> np.ndarray:

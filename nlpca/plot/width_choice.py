@@ -1,6 +1,7 @@
 """How a curve's width and penalty were chosen."""
 
 from itertools import cycle
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, require
-from nlpca.plot.style import Color, Letters, Style
+from nlpca.plot.style import Style, StyleOptions
 
 _NMSD_LIMIT = 5  # per cent (Monahan 2001)
 _PENS = list(zip((BLUE, GREEN, PINK, SKY, YELLOW, GREY), "os^Dv<", strict=True))
@@ -28,10 +29,8 @@ def widths(
     summary: xr.Dataset | None = None,
     *,
     mode: int = 1,
-    color: Color = None,
-    label: str | None = None,
-    letters: Letters = True,
     ax: Where = None,
+    **options: Unpack[StyleOptions],
 ) -> Figure:
     """Show how a curve's hidden width and penalty were chosen.
 
@@ -50,12 +49,12 @@ def widths(
         The result of `NLPCA.summary`, which adds PCA's variance and the setting that was chosen.
     mode : int, default 1
         The mode to show.
-    color, label : optional
-        One colour for all penalties, and a name that goes before their entries in the legend.
-    letters : bool or sequence of str, default True
-        The panels' letters, as in "cd". True starts from (a) if there are several.
     ax : matplotlib axes, optional
         One for each panel, or two for the last two alone. By default a new figure is made.
+    **options
+        - `color`, `label`: one colour for all penalties, and a name that goes before their entries
+          in the legend.
+        - `letters`: the panels' letters, as in "cd". By default several start from (a).
 
     Returns
     -------
@@ -69,7 +68,7 @@ def widths(
     >>> len(nlpca.plot.widths(model.widths(), model.summary()).axes)
     4
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(table, ["width", "fev", "largest_nmsd", "n_candidates", "robust"], "NLPCA.widths()")
     shown, chosen = _shown(_of_mode(table, mode)), None
     if summary is not None:
@@ -106,7 +105,7 @@ def widths(
         canvas.whole_ticks(view)
     titles = [_PANELS[column][0] for column in columns]
     titles = [f"Mode {mode}: {titles[0]}", *(title.capitalize() for title in titles[1:])]
-    return canvas.finish(axes, titles, letters)
+    return canvas.finish(axes, titles, style.letters)
 
 
 def _shown(table: xr.Dataset) -> xr.Dataset:

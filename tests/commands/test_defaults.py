@@ -9,7 +9,7 @@ import nlpca
 from nlpca.cli import CONFIGS
 from nlpca.commands.compare import Jobs
 from nlpca.groups import describe
-from nlpca.plot.map_style import MapStyle
+from nlpca.plot.cartography.map_style import MapStyle
 from nlpca.report.kinds import workflow_of
 from nlpca.runs import inputs
 

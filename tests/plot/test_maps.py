@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from nlpca import InputError, composites, plot, regress
-from nlpca.plot.coastlines import coastlines
+from nlpca.plot.cartography.coastlines import coastlines
 
 CAPES = {"Good Hope": (18.5, -34.3), "Horn": (-67.3, -56), "Dezhnev": (-169.7, 66.1)}
 

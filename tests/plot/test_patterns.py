@@ -63,9 +63,10 @@ def test_a_curvilinear_grid_with_a_seam_and_unplaced_cells_shows_values_in_place
     values = np.sin(np.radians(lon)) + lat / 40
     lat[0, :3] = 9.97e36
     coords = {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}
-    mesh = plot.maps(xr.DataArray(values, coords, ("j", "i"))).axes[0].collections[0]
-    corners = mesh.get_coordinates()
-    x, y = np.moveaxis((corners[1:, 1:] + corners[:-1, :-1]) / 2, -1, 0)
+    mesh = plot.maps(xr.DataArray(values, coords, ("j", "i"))).axes[0].images[0]
+    (west, east, south, north), (rows, columns) = mesh.get_extent(), mesh.get_size()
+    x = np.linspace(west, east, 2 * columns + 1)[1::2]
+    x, y = np.meshgrid(x, np.linspace(south, north, 2 * rows + 1)[1::2])
     # The values change by 0.03 a degree at most, and a cell is 3.6 degrees across.
     assert abs(mesh.get_array() - np.sin(np.radians(x)) - y / 40).max() < 0.03 * 3.6
     assert not mesh.get_array().mask[abs(y) < 30].any()

@@ -83,10 +83,12 @@ def test_letters_and_shares_follow_the_modes(eof):
 
 
 def test_every_figure_with_panels_takes_letters():
-    single = {"alpha_ranking", "animate_trajectory", "eof_spectrum", "event_distances", "sweep"}
-    single |= {"bend_ranking", "forecast_members", "held_out_variance", "reliability", "trajectory"}
+    single = {"alpha_ranking", "bend_ranking", "eof_spectrum", "event_distances"}
+    single |= {"held_out_variance", "reliability"}
     for name in set(plot.__all__) - single:
-        assert {"letters", "style"} & set(inspect.signature(getattr(plot, name)).parameters), name
+        assert {"letters", "style", "options"} & set(
+            inspect.signature(getattr(plot, name)).parameters
+        ), name
 
 
 def test_differences_state_the_lead_and_only_claim_what_the_interval_shows(differences):

@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib.text import Text
 
 from nlpca.plot.canvas import Labelled, new_page
-from nlpca.plot.geography import Cells, draw_frame
-from nlpca.plot.map_style import MapStyle
+from nlpca.plot.cartography.geography import Cells, draw_frame
+from nlpca.plot.cartography.map_style import MapStyle
 from nlpca.plot.style import PAGE_WIDTH, font_size, page_scale
 
 _LONGEST_BAR, _TALLEST_MAP = 3.5, 4.4  # inches at the default figure.figsize
@@ -76,7 +77,7 @@ def _places(counts: Sequence[int], shape: float) -> np.ndarray:
     if len(counts) > 1:
         return np.array([(r, c) for c, n in enumerate(counts) for r in range(rows - n, rows)])
     # The fewest columns that keep the page from growing much taller than it is wide.
-    columns = next((n for n in range(1, rows) if -(-rows // n) * shape / n <= 0.75), rows)
+    columns = next((n for n in range(1, rows) if ceil(rows / n) * shape / n <= 0.75), rows)
     return np.array([divmod(n, columns) for n in range(rows)])
 
 

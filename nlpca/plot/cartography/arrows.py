@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.plot.geography import Cells, thinned
+from nlpca.plot.cartography.geography import Cells, thinned
 from nlpca.plot.style import font_size, plain
 
 _PER_INCH = 5

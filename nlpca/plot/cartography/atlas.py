@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from math import ceil
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -13,11 +14,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nlpca.errors import InputError
-from nlpca.plot import canvas, map_grid
-from nlpca.plot.arrows import draw_arrows
+from nlpca.plot import canvas
 from nlpca.plot.canvas import Where
-from nlpca.plot.geography import Cells, as_map, draw_coastlines, draw_frame, draw_map, stipple
-from nlpca.plot.map_style import MapOptions, MapStyle
+from nlpca.plot.cartography import map_grid
+from nlpca.plot.cartography.arrows import draw_arrows
+from nlpca.plot.cartography.geography import (
+    Cells,
+    as_map,
+    draw_coastlines,
+    draw_frame,
+    draw_map,
+    stipple,
+)
+from nlpca.plot.cartography.map_style import MapOptions, MapStyle
 from nlpca.plot.style import lettered, plain, size_ticks
 
 MOST_PANELS = 26
@@ -61,7 +70,7 @@ class Group:
             count = len(edges) - 1 if edges.ndim else int(edges)
             edges = np.asarray(MaxNLocator(max(count, 2), symmetric=not raw).tick_values(*ends))
         colours = colours if len(edges) < colours.N else colours.resampled(len(edges) + 1)
-        step = -(-len(edges) // 7)
+        step = ceil(len(edges) / 7)
         named = edges[abs(edges).argmin() % step :: step]
         return Scale(BoundaryNorm(edges, colours.N, extend="both"), colours, named, "both")
 

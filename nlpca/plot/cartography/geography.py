@@ -6,19 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from matplotlib.collections import Collection
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.ticker import Locator
 
 from nlpca.conventions.areas import unit_vectors
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, east_of, map_dims, western_edge
-from nlpca.plot.coastlines import coastlines
+from nlpca.plot.cartography.coastlines import coastlines
 from nlpca.plot.style import font_size, size_ticks
 
 LAND = "#A6A6A6"
 _TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 180)
-_MOST_PIXELS = 100_000
+_MOST_PIXELS = 100_000  # that stand for a curvilinear grid
+_MOST_QUADS = 20_000  # a larger grid is drawn as an image, whose cost is that of its pixels
+_MOST_ALONG = 2000  # cells on a side of that image: a page's width at 300 dots an inch
 _DOTS_PER_INCH = 16
 
 
@@ -41,7 +42,11 @@ class Cells:
         if field.ndim == 1:
             return cls(east_of(lon.values, western_edge(lon.values)), lat.values, source)
         if lon.ndim == lat.ndim == 1:
-            return cls(_edges(lon.values), _edges(lat.values).clip(-90, 90), source)
+            lons, lats = lon.values, lat.values
+            if source.size > _MOST_QUADS:
+                (lons, columns), (lats, rows) = _evenly(lons), _evenly(lats)
+                source = source[np.ix_(rows, columns)]
+            return cls(_edges(lons), _edges(lats).clip(-90, 90), source)
         lon, lat = (axis.broadcast_like(field).transpose(*field.dims) for axis in (lon, lat))
         return cls(*_raster(lon.values.ravel(), lat.values.ravel(), field.notnull().values.ravel()))
 
@@ -91,9 +96,7 @@ def as_map(field: xr.DataArray) -> xr.DataArray:
     return field.squeeze(others).compute()
 
 
-def draw_map(
-    ax: Any, cells: Cells, field: xr.DataArray, norm: Normalize, colours: Colormap
-) -> Collection:
+def draw_map(ax: Any, cells: Cells, field: xr.DataArray, norm: Normalize, colours: Colormap) -> Any:
     """Colour the cells, grey where the field has no value."""
     style: dict[str, Any] = {"norm": norm, "cmap": colours.with_extremes(bad=LAND)}
     values = cells.values(field)
@@ -109,6 +112,11 @@ def draw_map(
     if cells.source.ndim == 1:
         dots = {"ec": "k", "lw": 0.3, "plotnonfinite": True}
         return ax.scatter(cells.lon, cells.lat, c=values, **dots, **style)
+    if values.size > _MOST_QUADS and "transform" not in style:
+        placing = {"extent": cells.extent, "origin": "lower", "aspect": ax.get_aspect()}
+        return ax.imshow(
+            values, interpolation="nearest", interpolation_stage="data", **placing, **style
+        )
     # As an image the cells leave no seams in a PDF, and the file stays small.
     return ax.pcolormesh(cells.lon, cells.lat, values, rasterized=True, **style)
 
@@ -188,6 +196,13 @@ def _edges(centres: np.ndarray) -> np.ndarray:
         return centres + np.array([-0.5, 0.5])
     padded = np.pad(centres.astype(float), 1, mode="reflect", reflect_type="odd")
     return (padded[1:] + padded[:-1]) / 2
+
+
+def _evenly(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced centres, as fine as the finest given, and the cell that each lies in."""
+    count = 1 + round(np.ptp(centres) / np.diff(centres).min(initial=360))
+    even = np.linspace(centres[0], centres[-1], min(count, _MOST_ALONG))
+    return even, np.searchsorted(_edges(centres), even) - 1
 
 
 def _raster(

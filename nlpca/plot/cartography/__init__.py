@@ -1,0 +1,1 @@
+"""How maps are drawn: their cells, shores, colour scales and pages."""
