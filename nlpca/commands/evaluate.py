@@ -1,9 +1,7 @@
 """Add results, figures and a report to a run's or a sweep's folder."""
 
 import os
-import re
 import shutil
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,21 +11,21 @@ from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import __version__
 from nlpca.errors import InputError
-from nlpca.files import replacing, write_netcdf, write_text
+from nlpca.files import write_netcdf, write_text
 from nlpca.grids.regridding import regridding_notices
 from nlpca.options import check_choice, check_count, check_share
-from nlpca.plot.map_style import MapStyle
-from nlpca.report import data_text
-from nlpca.report.document import Figure, Page, Section, Table
+from nlpca.plot.cartography.map_style import MapStyle
+from nlpca.report import data_text, paper
+from nlpca.report.document import Page, Section, Table
 from nlpca.report.drawing import draw_figures
 from nlpca.report.kinds import workflow_of
 from nlpca.report.sweep import sweep_page
 from nlpca.runs import board, folders
 from nlpca.runs.config import EvaluateConfig, build, literal
 from nlpca.runs.results import Results
-from nlpca.runs.run import Run, flat
+from nlpca.runs.run import Run
 from nlpca.runs.user_network import imported
-from nlpca.runs.wording import as_text, listing
+from nlpca.runs.wording import listing
 
 _MAIN_FILES = {"fields": "data", "forecast_fields": "forecast", "hindcasts": "forecast"}
 
@@ -66,11 +64,13 @@ def compute_results(run: Run, config: EvaluateConfig) -> Results:
     if config.check_range is not None:
         for model in run.fitted_models:
             model.check_range = config.check_range
-    results = Results(run, config)
+    results, workflow = Results(run, config), workflow_of(run.metrics["kind"])(run)
     if any(config.moved.values()):
         _ = results.all_raw  # which checks it, even if this kind of model does not read it
     with regridding_notices() as notices:
-        workflow_of(run.metrics["kind"])(run).add_results(results)
+        workflow.add_results(results)
+        for request in workflow.from_field:
+            request(results)
     for notice in notices:
         results.notes.add(notice)
     return results
@@ -83,8 +83,9 @@ def report_page(results: Results) -> Page:
     page.answer.append(workflow.main_figure(results))
     page.answer.sort(key=lambda part: isinstance(part, Table))  # the figure before any table
     page.notes = results.notes
-    paper = Section("How does it compare with the paper?", _beside_the_paper(results))
-    page.sections = [*workflow.sections(results), paper]
+    page.sections = [*workflow.sections(results), paper.section(results)]
+    if results.config.animations:
+        page.sections.append(Section("Animations", workflow.animations(results)))
     versions = dict.fromkeys([run.metrics["versions"]["nlpca"], __version__])
     software = f"The analysis used nlpca {listing(versions)}."
     methods = *data_text.methods(run), *workflow.methods(results), software
@@ -108,39 +109,9 @@ def _evaluate_run(config: EvaluateConfig, folder: Path) -> Page:
         folders.clear_figures(folder)
     page = report_page(results)
     images = draw_figures(page, folder, config.format)
-    if config.animations:
-        animations = workflow_of(run.metrics["kind"])(run).animations(results)
-        page.sections.append(Section("Animations", _animated(animations, results, folder)))
     logs = folder / folders.EVALUATION_LOGS
     shutil.rmtree(logs, ignore_errors=True)
     with SummaryWriter(str(logs)) as writer:
         board.log_figures(writer, images)
         board.log_embeddings(writer, results)
     return page
-
-
-def _beside_the_paper(results: Results) -> Iterator[Table]:
-    """The paper's values beside ours, which are metrics or single numbers among the results."""
-    paper, ours, rows = results.run.config.paper, flat(results.run.metrics), []
-    for label, key, value in paper.values:
-        group, _, name = key.partition(".")
-        if key not in ours and name in results.get(group, ()):
-            ours[key] = results[group][name].item()
-        if re.search(r"(fev|error|share_\w+)$", key):
-            theirs, style = f"{100 * value:g}%", ".1%"
-        else:
-            theirs, style = f"{value:g}", "z.2f" if isinstance(value, float) else "g"
-        rows.append({"": label, "the paper": theirs, "here": as_text(ours.get(key), style)})
-    if rows:
-        yield Table(f"Beside {paper.citation}.", rows)
-
-
-def _animated(animations: Iterable[Figure], results: Results, folder: Path) -> Iterator[Figure]:
-    for animation in animations:
-        with results.notes.optional(f"the animation {animation.name}"):
-            file = folders.claim_figure(folder, f"{animation.name}.gif")
-            with replacing(file) as scratch:
-                animation.styled(results.config.maps).draw().save(scratch, writer="pillow")
-            animation.embed(file.read_bytes(), plt.gcf().get_figwidth(), "gif")
-            plt.close()
-        yield animation

@@ -30,8 +30,9 @@ def trend_share(values: np.ndarray, steps: np.ndarray) -> float:
 
 
 def years_of(samples: Samples) -> float:
-    """The length of the record, with its members end to end. NaN without dates."""
-    return len(samples.steps) / (samples.steps_per_year or np.nan)
+    """The years that the record spans, with its members end to end. NaN without dates."""
+    spans = (np.ptp(samples.steps[samples.members == n]) + 1 for n in np.unique(samples.members))
+    return sum(spans) / (samples.steps_per_year or np.nan)
 
 
 def of_modes(model: Any, name: str) -> Iterator[str]:
@@ -59,7 +60,7 @@ def of_data(run: Run) -> Iterator[str]:
     model, data = run.reducer, run.config.data
     layouts, n_samples = run.layouts, len(run.preprocessors[0].samples.steps)
     for layout in layouts:
-        of = f" of {layout.name}" * (len(layouts) > 1)
+        of = f" of {layout.name}" if len(layouts) > 1 else ""
         n_cells, dropped = len(layout.weights), layout.n_dropped_cells
         if (filled := layout.n_filled_values / (n_cells * n_samples)) >= _MANY_GAPS:
             yield (
@@ -80,8 +81,8 @@ def of_data(run: Run) -> Iterator[str]:
     if lon is None and north - south >= _GLOBAL_LATITUDES and data.lat is None:
         yield (
             "The domain is global, so the leading modes mix regions that may have little to do "
-            "with each other. If you meant one region, train with its box, as in "
-            "data.lat=[-20,20] data.lon=[120,-70] for the tropical Pacific."
+            "with each other. If you meant one region, train with "
+            "data.lat=[SOUTH,NORTH] data.lon=[WEST,EAST]."
         )
     widths = np.cos(np.radians([south, np.clip(0, south, north), north]))
     if not model.area_weights and widths.min() < _UNEQUAL_CELLS * widths.max():

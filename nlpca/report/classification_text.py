@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import xarray as xr
+
 from nlpca import plot
 from nlpca.plot.canvas import phase_styles
 from nlpca.report.document import Figure, Part, Section, Table
@@ -18,14 +20,15 @@ _BASELINES = {
     "persistence": "persistence",
     "majority": "the commonest phase",
 }
-_RELATIONS = (
+_RELATIONS = _BETTER, _WORSE, _ALIKE, _UNTESTED = (
     "better than",
     "worse than",
     "not surely different from",
     "too short a test to compare with",
 )
+_PCA = ("PCA", "Varimax PCA")  # methods that are not set against PCA
 _ANALYSES = {
-    "classification": "this run's",
+    "classification": "this run's protocol",
     SAVED: "the saved classifier",
     "tables": "the paper's Tables 1 and 2",
     "neighbour_search": "the best number of neighbours",
@@ -38,7 +41,6 @@ _PHASES = PHASE_NAMES | {"all_phases": "all three"}
 def sentences(metrics: Metrics, method: str) -> Iterator[str]:
     """For each phase: how often it is misclassified, and whether that beats each baseline."""
     result = metrics.get("classification", {}).get("classification", {})
-    ahead = f" {counted(result['lead'], 'month')} ahead" if result.get("lead") else ""
     for number, phase in enumerate(phase for phase in PHASE_NAMES if phase in result):
         errors, name = result[phase], PHASE_NAMES[phase]
         by_relation: dict[str, list[str]] = {relation: [] for relation in _RELATIONS}
@@ -46,14 +48,40 @@ def sentences(metrics: Metrics, method: str) -> Iterator[str]:
             error = errors[f"{baseline}_test_error"]
             by_relation[_relation(errors, baseline)].append(f"{_BASELINES[baseline]} ({error:.1%})")
         verdicts = (f"{how} {listing(them, 'or')}" for how, them in by_relation.items() if them)
-        start = (
-            f"For {name} months it is wrong in"
-            if number
-            else f"Telling {name} months from the rest{ahead}, a classifier on the scores is "
-            "wrong in"
+        task = f"Telling {name} months from the rest{_ahead(result['lead'])}"
+        start = f"For {name} months it" if number else f"{task}, a classifier on the scores"
+        yield (
+            f"{start} is wrong in {errors['test_error']:.1%} of test months. That is "
+            f"{', and '.join(verdicts)}."
         )
-        error = errors["test_error"]
-        yield f"{start} {error:.1%} of test months. That is {', and '.join(verdicts)}."
+
+
+def tasks_against_pca(metrics: Metrics, analysis: str = "classification") -> dict[str, bool]:
+    """Whether the method surely beats PCA at recognising each phase, where a test can tell."""
+    result = metrics.get("classification", {}).get(analysis, {})
+    return {
+        f"recognising {name} months": relation == _BETTER
+        for phase, name in PHASE_NAMES.items()
+        if phase in result and (relation := _relation(result[phase], "pca")) != _UNTESTED
+    }
+
+
+def beside_pca(tasks: dict[str, bool]) -> str:
+    """Such as 'better than PCA at A, and no better than PCA at B or C'."""
+    won, lost = ([task for task in tasks if tasks[task] == outcome] for outcome in (True, False))
+    clauses = [f"better than PCA at {listing(won)}"] if won else []
+    clauses += [f"no better than PCA at {listing(lost, 'or')}"] if lost else []
+    return ", and ".join(clauses)
+
+
+def paper_conclusion(metrics: Metrics) -> Iterator[str]:
+    """Whether the main claim of Tseng (2022) holds here, if the run repeats that paper."""
+    if tasks := tasks_against_pca(metrics, "tables"):
+        verdict = "holds" if all(tasks.values()) else "is not borne out"
+        yield (
+            f"The paper's finding, that ISOMAP tells the phases apart better than PCA, {verdict}. "
+            f"By the paper's own protocol, and allowing for chance, it does {beside_pca(tasks)}."
+        )
 
 
 def cautions(run: Run) -> Iterator[str]:
@@ -70,7 +98,9 @@ def sections(results: Results, method: str) -> Iterator[Section]:
     yield Section("Which phase are the latest months in?", _latest_phases(results))
     yield Section("Do the scores tell the phases apart?", _evidence(results, method))
     papers = ("tables", "neighbour_search", "dimension_scan")
-    parts: list[Part] = [x for name in papers if name in results for x in _figures(results, name)]
+    parts: list[Part] = [
+        x for name in papers if name in results for x in _figures(results[name], name)
+    ]
     if parts:
         opening = (
             "The paper's protocol tests on random months, whose neighbours are in the training "
@@ -86,13 +116,14 @@ def methods(run: Run) -> Iterator[str]:
         return
     wanted = run.config.classification
     yield phases_defined(run).replace(" are runs", " were defined as runs")
-    ahead = f", {counted(wanted.lead, 'month')} ahead," if wanted.lead else ""
     kernel = "linear" if wanted.ssvm["kernel"] == "linear" else "Gaussian"
     yield (
-        f"Following Tseng (2022), each phase was told from the rest{ahead} by a smooth support "
-        f"vector machine (Lee and Mangasarian 2001) on the scores, with a {kernel} kernel"
-        f"{', leaving out neutral months' * wanted.drop_neutral}."
+        f"Following Tseng (2022), each phase was told from the rest{_ahead(wanted.lead)} by a "
+        f"smooth support vector machine (Lee and Mangasarian 2001) on the scores, with a {kernel} "
+        "kernel."
     )
+    if wanted.drop_neutral:
+        yield "Neutral months were left out."
     if wanted.protocol == "paper":
         yield f"Errors are means over {result.sizes['fold']} folds of random months."
     else:
@@ -102,9 +133,12 @@ def methods(run: Run) -> Iterator[str]:
         )
 
 
+def _ahead(lead: int) -> str:
+    return f" {counted(lead, 'month')} ahead" if lead else ""
+
+
 def _baselines(errors: Metrics, method: str) -> list[str]:
-    """PCA is not set against itself, rotated or not."""
-    skipped = "pca" if method in ("PCA", "Varimax PCA") else None
+    skipped = "pca" if method in _PCA else None
     return [name for name in _BASELINES if name in errors["against"] and name != skipped]
 
 
@@ -112,27 +146,22 @@ def _relation(errors: Metrics, baseline: str) -> str:
     against = errors["against"][baseline]
     low, high = against["difference_low"], against["difference_high"]
     if low is None or high is None:
-        return _RELATIONS[3]
-    return _RELATIONS[0 if high < 0 else 1 if low > 0 else 2]
+        return _UNTESTED
+    return _BETTER if high < 0 else _WORSE if low > 0 else _ALIKE
 
 
 def _evidence(results: Results, method: str) -> Iterator[Part]:
     found = results.run.metrics["classification"]
     is_blocked = found["classification"]["protocol"] == "blocked"
     tested = "blocks of years" if is_blocked else "random months"
-    errors = next(x for phase, x in found["classification"].items() if phase in _PHASES)
-    meanings = {
-        "pca": "the same classifier on PCA's scores",
-        "nino34": "a threshold on the index alone",
-        "persistence": "persistence of the phase at the start",
-        "majority": "always naming the commonest phase",
-    }
     yield (
         f"{phases_defined(results.run)} The classifier is tested on {tested} that it was not "
-        "trained on. It is set against these baselines: "
-        f"{listing(meanings[name] for name in _baselines(errors, method))}."
+        "trained on, and so is each simpler rule that it is set against."
     )
-    yield from _figures(results, "classification")
+    errors = results["classification"]
+    if method in _PCA:
+        errors = errors.drop_sel(baseline="pca")
+    yield from _figures(errors, "classification")
     if SAVED in found:
         yield (
             "The saved classifier, which labels new data, has the harder task of telling all "
@@ -141,19 +170,19 @@ def _evidence(results: Results, method: str) -> Iterator[Part]:
         )
 
 
-def _figures(results: Results, name: str) -> Iterator[Figure]:
-    errors = results[name]
+def _figures(errors: xr.Dataset, name: str) -> Iterator[Figure]:
+    of = f"For {_ANALYSES[name]}:"
     if name in ("classification", "tables"):
         caption = (
-            "The test error less each baseline's, with its 95% interval. Where that crosses 0, "
-            "the record cannot tell which is better."
+            f"{of} the test error less each baseline's, with its 95% interval. Where that crosses "
+            "0, the record cannot tell which is better."
         )
         yield Figure(f"{name}_differences", caption, plot.error_differences, errors)
     if errors.sizes.get("n_neighbors", 1) > 1:
-        caption = "The errors by k, the number of neighbours."
+        caption = f"{of} the errors by k, the number of neighbours."
         yield Figure(f"{name}_by_k", caption, plot.errors_by_k, errors)
     if errors.sizes["dimension"] > 1:
-        caption = "The errors by dimension, the number of modes that the classifier sees."
+        caption = f"{of} the errors by dimension, the number of modes that the classifier sees."
         yield Figure(f"{name}_by_dimension", caption, plot.errors_by_dimension, errors)
 
 
@@ -192,5 +221,5 @@ def _latest_phases(results: Results) -> Iterator[Table]:
         if name in last.coords
     }
     table["phase"] = [styles.get(phase, "-")[0] for phase in last.values]
-    ahead = f", {counted(lead, 'month')} ahead" if (lead := phases.attrs["lead"]) else ""
+    ahead = _ahead(phases.attrs["lead"])
     yield Table(f"The phases that the classifier gives the new observations{ahead}.", table)

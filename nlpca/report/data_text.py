@@ -1,5 +1,6 @@
 """What a report says of the fitted data: its subject, its methods and the details."""
 
+import calendar
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.trends import trend_degree
 from nlpca.runs.config import DataConfig
 from nlpca.runs.further_fields import data_configs
-from nlpca.runs.inputs import is_dated
 from nlpca.runs.run import Metrics, Run
-from nlpca.runs.wording import box_as_text, counted, listing
+from nlpca.runs.wording import box_as_text, counted, duration, listing
+from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import describe_span
+from nlpca.times.steps import MONTH
 
 _WIDEST_GAP_ROUND_THE_GLOBE = 36  # degrees of longitude
 _TRENDS = {1: "linear", 2: "quadratic", 3: "cubic"}
@@ -36,7 +38,11 @@ def origin(metrics: Metrics) -> str:
 def methods(run: Run) -> Iterator[str]:
     """Which data the model was fitted to, and what was done to it first."""
     yield f"We analysed {_sources(run)}, with {_samples(run)}."
-    steps = {name: listing(preparation_steps(data)) for name, _, data in _fields(run)}
+    own_steps = run.metrics.get("time_steps") or [step_of(run)] * len(run.layouts)
+    steps = {
+        name: listing(preparation_steps(data, step))
+        for (name, _, data), step in zip(_fields(run), own_steps, strict=True)
+    }
     if len(set(steps.values())) == 1:
         yield f"We {next(iter(steps.values()))}."
     else:
@@ -57,8 +63,14 @@ def methods(run: Run) -> Iterator[str]:
     if lagged := run.preprocessors[0].lagged:
         yield (
             f"Each sample joined up to {model.n_lag_pcs} leading principal components at lags of "
-            f"{listing(lagged.lags)} time steps."
+            f"{duration(lagged.lags, step_of(run))}."
         )
+
+
+def step_of(run: Run) -> str:
+    """The name of the samples' time step, as `duration` takes it."""
+    step = run.preprocessors[0].samples.step
+    return step.name if step else ""
 
 
 def facts(run: Run) -> dict[str, str]:
@@ -98,7 +110,8 @@ def _sources(run: Run) -> str:
         made = "the Lorenz-63 model" if data.source == "lorenz" else "a simulated Pacific"
         text = f"{name} from {Path(data.path).name if data.path else made}"
         if isinstance(data.level, list | int | float):
-            text += f" at level{'s' * isinstance(data.level, list)} {listing(np.ravel(data.level))}"
+            levels = np.ravel(data.level)
+            text += f" at {'levels' if len(levels) > 1 else 'level'} {listing(levels)}"
         is_map = {"lat", "lon"} <= set(layout.mask.coords)
         return f"{text} ({box_as_text(*extent(layout.mask))})" if is_map else text
 
@@ -106,18 +119,33 @@ def _sources(run: Run) -> str:
 
 
 def _samples(run: Run) -> str:
-    frame, counts = run.preprocessors[0].samples.frame, run.metrics["data"]
-    step = f"{own.name} " if (own := run.preprocessors[0].samples.step) else ""
+    """Such as '9,900 daily samples of 275 cells, 1900-01 to 2010-12, December to February only'."""
+    axis, counts = run.preprocessors[0].samples, run.metrics["data"]
+    text = f"{counts['n_samples']:,} {step_of(run)} samples".replace("  ", " ")
+    if axis.period not in (None, step_of(run)):
+        text += f" ({axis})"
     is_map = "lat" in run.layouts[0].mask.coords
-    text = f"{counts['n_samples']:,} {step}samples of "
-    text += counted(counts["n_cells"], "cell" if is_map else "variable")
-    if "member" in frame.dims:
-        text += f" in {counted(frame.sizes['member'], 'pooled ensemble member')}"
-    return f"{text}, {describe_span(frame['time'])}" if is_dated(frame) else text
+    text += f" of {counted(counts['n_cells'], 'cell' if is_map else 'variable')}"
+    if "member" in axis.frame.dims:
+        text += f", pooled from {counted(axis.frame.sizes['member'], 'ensemble member')}"
+    if axis.is_dated:
+        text += f", {describe_span(axis.time)}{_part_of_the_year(axis.times)}"
+    return text
 
 
-def preparation_steps(data: Any) -> Iterator[str]:
-    """What the options of a `Preparation` do, each as it would follow "We"."""
+def _part_of_the_year(axis: TimeAxis) -> str:
+    """Such as ', December to February only', for months or days that skip the rest of each year."""
+    months = set(axis.time.dt.month.values - 1)
+    if len(months) == 12 or axis.span > MONTH or np.ptp(axis.steps) < (axis.steps_per_year or 0):
+        return ""
+    first, *later_runs = sorted(month for month in months if (month - 1) % 12 not in months)
+    names = [calendar.month_name[n + 1] for n in sorted(months, key=lambda n: (n - first) % 12)]
+    is_one_run = not later_runs and len(names) > 2
+    return f", {f'{names[0]} to {names[-1]}' if is_one_run else listing(names)} only"
+
+
+def preparation_steps(data: Any, step: str = "") -> Iterator[str]:
+    """What the options of a `Preparation` do to data of this `step`, each as it follows "We"."""
     if getattr(data, "resample", None):
         yield f"took {data.resample} means"
     if data.anomalies:
@@ -127,6 +155,7 @@ def preparation_steps(data: Any) -> Iterator[str]:
     if data.season is not None:
         months = data.season
         yield f"averaged {months if isinstance(months, str) else f'months {months}'} in each year"
+        step = "yearly"
     if data.detrend == "global_mean":
         yield "subtracted each map's area mean"
     elif data.detrend:
@@ -134,24 +163,18 @@ def preparation_steps(data: Any) -> Iterator[str]:
     else:
         yield "removed no trend"
     if names := getattr(data, "regress_out", None):
-        yield _regressed_out(names, data.regress_out_lags, data.regress_out_degree)
+        # A name is that of a box, as in 3.4, or the path of an index's file.
+        series = listing(f"the index {Path(name).name}" for name in names)
+        details = [f"to degree {data.regress_out_degree}"] if data.regress_out_degree > 1 else []
+        if np.any(data.regress_out_lags):
+            details.append(f"at lags of {duration(data.regress_out_lags, step)}")
+        yield f"regressed out {series} ({', '.join(details)})".removesuffix(" ()")
     if data.running_mean > 1:
-        yield f"took a centred running mean of {data.running_mean} time steps"
+        yield f"took a centred running mean of {duration(data.running_mean, step)}"
     cuts = {"longer": data.low_pass, "shorter": data.high_pass}
-    if kept := [f"{side} than {period:g}" for side, period in cuts.items() if period]:
-        yield f"kept the periods {' and '.join(kept)} time steps with a Lanczos filter"
+    if kept := [f"{side} than {duration(cut, step)}" for side, cut in cuts.items() if cut]:
+        yield f"kept the periods {' and '.join(kept)} with a Lanczos filter"
     if data.smooth_121:
         yield "smoothed each map with a 1-2-1 filter"
     if data.standardize:
         yield "divided each cell by its standard deviation"
-
-
-def _regressed_out(names: list[str], lags: Any, degree: int) -> str:
-    """A name is that of a box, as in 3.4, or the path of an index's file."""
-    series = listing(f"the index {Path(name).name}" for name in names)
-    details = [f"to degree {degree}"] if degree > 1 else []
-    if np.any(lags):
-        details.append(f"at lags of {listing(np.ravel(lags))} time steps")
-    return (
-        f"regressed out {series} ({', '.join(details)})" if details else f"regressed out {series}"
-    )

@@ -47,13 +47,19 @@ class Figure:
 
 
 class Table:
-    """A table whose caption explains its columns. Fractional numbers get the format `style`."""
+    """A table whose caption explains its columns.
+
+    `rows` is what a DataFrame takes. Fractional numbers get the format `style`, and truth values
+    read "yes" and "no".
+    """
 
     def __init__(self, caption: str, rows: Any, style: str = "z.2f") -> None:
-        self.caption = caption
-        self.cells = pd.DataFrame(rows).map(
-            lambda value: as_text(value, style if isinstance(value, float) else "")
-        )
+        def cell(value: Any) -> str:
+            if isinstance(value, bool):
+                return "yes" if value else "no"
+            return as_text(value, style if isinstance(value, float) else "")
+
+        self.caption, self.cells = caption, pd.DataFrame(rows).map(cell)
 
     def __str__(self) -> str:
         return f"{_wrapped(self.caption)}\n{self.cells.to_string(index=False)}"
@@ -96,7 +102,7 @@ class Page:
 
     def summary(self) -> str:
         """The answer and the cautions, for a terminal, which has shown the notes already."""
-        blocks = [_wrapped(" ".join([self.subject, *[SIMULATED] * self.simulated]))]
+        blocks = [_wrapped(f"{self.subject} {SIMULATED}" if self.simulated else self.subject)]
         for part in self.answer:
             if not isinstance(part, Figure):
                 blocks.append(_wrapped(part) if isinstance(part, str) else str(part))

@@ -3,68 +3,50 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
-import nlpca
 from nlpca import plot
 from nlpca.plot.canvas import phase_styles
 from nlpca.report.document import Figure, Part, Section, Table
-from nlpca.runs.index import event_series, phases_defined
-from nlpca.runs.results import Results, joined
+from nlpca.runs.index import phases_defined
+from nlpca.runs.results import Results
 from nlpca.runs.wording import SKILL_MEANS, as_text
-from nlpca.times.axis import TimeAxis
-
-
-def add_results(results: Results) -> None:
-    """Analogues of a month or an event, the distances between events, and their types."""
-    scores, wanted, events = results.observed, results.config.analogues, results.get("events")
-    field = results.field if results.has_map else None
-    if field is not None and "new_scores" in results:
-        field = joined(field, results.prepared(results.new_raw))
-    if wanted.of is not None:
-        is_event = events is not None and wanted.of in events["name"].values
-        results["analogues"] = nlpca.analogues(
-            scores, wanted.of, n=wanted.n, field=field, events=events if is_event else None
-        )
-    if "index" not in results:
-        return
-    with results.notes.optional("the comparison of months and events"):
-        event_series(results.run)
-        if wanted.of is None:
-            last = TimeAxis.of(scores).labels()[-1]
-            results["analogues"] = nlpca.analogues(scores, last, n=wanted.n, field=field)
-        results["event_distances"] = nlpca.event_distances(scores, events)
-        if n_types := results.config.event_types:
-            results["event_types"] = nlpca.event_types(scores, events, n_types=n_types, field=field)
 
 
 def sections(results: Results) -> Iterator[Section]:
     """Analogues are folded unless they were asked for, and so are the events of a single score."""
     yield Section("How good is the ensemble forecast?", _forecast(results))
+    has_plane = results["scores"].sizes["mode"] > 1
     if (found := results.get("analogues")) is not None:
         is_asked = results.config.analogues.of is not None or "new_scores" in results
-        parts = _analogues(found, drawn=is_asked or results["scores"].sizes["mode"] > 1)
+        caption = f"The analogues of {found.when}: those nearest to it in the model's scores."
+        parts: list[Part] = [*one_mode_only(results["scores"]), Table(caption, analogues(found))]
+        if "composite" in found and (is_asked or has_plane):
+            caption = f"The map of {found.when}, and the mean of its analogues."
+            parts.append(Figure("analogues", caption, plot.analogue_maps, found))
         yield Section(f"What is most like {found.when}?", parts, folded=not is_asked)
     if "event_distances" in results:
-        folded = results["scores"].sizes["mode"] == 1
-        yield Section("Which events are alike?", _events(results), folded=folded)
+        yield Section("Which events are alike?", _events(results, has_plane), folded=not has_plane)
 
 
-def _analogues(found: xr.Dataset, *, drawn: bool) -> Iterator[Part]:
-    caption = f"The analogues of {found.when}: those nearest to it in the model's scores."
-    table = found[["name", "distance"]].to_dataframe()[["name", "distance"]]
-    yield Table(caption, table.rename(columns={"name": "analogue"}))
-    if drawn and "composite" in found:
-        caption = f"The map of {found.when}, and the mean of its analogues."
-        yield Figure("analogues", caption, plot.analogue_maps, found)
+def analogues(found: xr.Dataset) -> pd.DataFrame:
+    """The columns that every table of analogues starts with."""
+    return pd.DataFrame({"analogue": found["name"].values, "distance": found["distance"].values})
 
 
-def _events(results: Results) -> Iterator[Part]:
-    has_plane = results["scores"].sizes["mode"] > 1
-    defined = "" if "classification" in results else f"{phases_defined(results.run)} "
-    yield (
-        f"{defined}Each event is placed by the scores around its peak."
-        + " With one mode, that only sorts the events by strength." * (not has_plane)
+def one_mode_only(scores: xr.DataArray) -> Iterator[str]:
+    """What nearness means, if a single score is all that places a sample."""
+    if scores.sizes["mode"] == 1:
+        what = "phase" if scores.attrs.get("units") == "radians" else "strength"
+        yield f"By a single mode, samples match only in its {what}. Their patterns may differ."
+
+
+def _events(results: Results, has_plane: bool) -> Iterator[Part]:
+    if "classification" not in results:  # whose section says so
+        yield phases_defined(results.run)
+    yield " ".join(
+        ["Each event is placed by the scores around its peak.", *one_mode_only(results["scores"])]
     )
     if has_plane:
         caption = "The distance between each two events in the model's scores. Near 0 is alike."

@@ -27,8 +27,8 @@ _COLUMNS = {
     "test_error": ("test error", ".1%", "the share of test months put in the wrong phase"),
     "pca_test_error": ("PCA's error", ".1%", f"the same for {_PCA}"),
     "correlation": ("correlation", "z.2f", "of the forecasts; all skill is a mean over the leads"),
-    "rmse": ("RMSE", ".2f", "their root mean square error"),
-    "crps": ("CRPS", ".3f", "the continuous ranked probability score, their distribution's error"),
+    "rmse": ("RMSE", ".3g", "their root mean square error"),
+    "crps": ("CRPS", ".3g", "the continuous ranked probability score, their distribution's error"),
     "brier_skill": ("Brier skill", "z.2f", "of the phases' probabilities, from 0 to a perfect 1"),
     "coverage": ("coverage", ".0%", "the share of observations inside the 90% interval"),
 }
@@ -82,8 +82,8 @@ def sweep_page(folder: Path) -> Page:
 def _best(table: pd.DataFrame, key: str) -> str:
     ranked = table.dropna(subset=key).sort_values(key, ascending="fev" not in key, kind="stable")
     best, style = ranked.iloc[0], _COLUMNS[key][1]
-    text = f"Run {best['run']}{f' ({best.options})' * bool(best.options)} {_RANKINGS[key][0]}"
-    text += f": {best[key]:{style}}"
+    name = f"{best['run']} ({best.options})" if best.options else best["run"]
+    text = f"Run {name} {_RANKINGS[key][0]}: {best[key]:{style}}"
     if len(ranked) > 1:
         text += f", against {ranked[key].iloc[-1]:{style}} for the worst"
     return f"{text}. For a run's own report, with its methods, evaluate its folder."

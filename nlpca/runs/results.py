@@ -43,7 +43,8 @@ class Results(dict[str, Any]):
         """Whether the scores trace one path in a plane. If not, `what` is noted as left out."""
         if self["scores"].ndim == 2 and self["scores"].sizes["mode"] > 1:
             return True
-        self.notes.leave_out(what, "It needs two modes or more, of one record without members.")
+        needed = "two modes or more" if self["scores"].ndim == 2 else "one record, without members"
+        self.notes.leave_out(what, f"It needs {needed}.")
         return False
 
     def add_maps(self, name: str, maps: Maps) -> None:

@@ -72,6 +72,11 @@ class Run:
         models = [*self.models.values(), self.classifier]
         return [getattr(model, "embedding_", model) for model in models if model is not None]
 
+    @property
+    def is_circular(self) -> bool:
+        """Whether the scores are angles round a loop."""
+        return getattr(self.model, "circular", False)
+
     def series(self, name: str) -> xr.DataArray | None:
         """The run's `index` or `oni`, if it has one."""
         return self.analyses[name][name] if name in self.analyses else None

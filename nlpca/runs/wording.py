@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nlpca.runs.folders import MAIN_MODEL
@@ -12,11 +13,17 @@ SKILL_MEANS = (
     "error of the whole distribution; lower is better. Brier skill rates the probabilities of the "
     "three phases, from 0 for climatology's to 1 for perfect ones."
 )
+_UNITS = {"hourly": "hour", "daily": "day", "day": "day", "monthly": "month", "yearly": "year"}
 
 
 def as_text(value: Any, style: str) -> str:
     """A number in a format's `style`, or a dash if it is undefined."""
     return "-" if pd.isna(value) else format(value, style)
+
+
+def style_for(values: Any) -> str:
+    """Two decimals, or three figures if all values are small, as rain in kg m-2 s-1 is."""
+    return "z.2f" if (np.abs(values) > 0.05).any() else "z.3g"
 
 
 def listing(items: Iterable[object], word: str = "and") -> str:
@@ -28,6 +35,16 @@ def listing(items: Iterable[object], word: str = "and") -> str:
 def counted(count: int, noun: str) -> str:
     """Such as '1 mode' or '1,200 cells'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(counts: Any, step: str) -> str:
+    """Such as '20 and 100 days' for [4, 20] of the `step` "5-day". Undated steps are counted."""
+    length, _, name = step.replace("quarterly", "3-monthly").rpartition("-")
+    amounts, unit = np.ravel(counts) * float(length or 1), _UNITS.get(name, "time step")
+    if unit == "hour" and abs(amounts).max() >= 48:
+        amounts, unit = amounts / 24, "day"
+    text = listing(f"{amount:g}" for amount in amounts)
+    return f"{text} {unit}" if text in ("1", "-1") else f"{text} {unit}s"
 
 
 def fit_title(name: str) -> str:
@@ -53,4 +70,4 @@ def box_as_text(lat: Iterable[float], lon: Iterable[float] | None) -> str:
 
 def _degrees(angle: float, sides: str) -> str:
     size = round(abs(float(angle)), 1)
-    return f"{size:g}°{sides[bool(angle < 0)] * (size not in (0, 180))}"
+    return f"{size:g}°" if size in (0, 180) else f"{size:g}°{sides[bool(angle < 0)]}"

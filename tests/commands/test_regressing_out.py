@@ -16,7 +16,7 @@ def test_a_region_loses_an_index_from_outside_it(fit, sst, source, results_of, t
     for lag in (0, 3):
         assert abs(nlpca.regress(run.model.scores(), index, lag).correlation).max() < 1e-3
     if source == "box":
-        said = "regressed out the index 3.4 (at lags of 0 and 3 time steps)"
+        said = "regressed out the index 3.4 (at lags of 0 and 3 months)"
         assert said in report_page(results_of(run)).methods
 
 

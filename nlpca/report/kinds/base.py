@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,6 +19,7 @@ from nlpca.runs.run import Metrics, Run
 from nlpca.runs.wording import fit_title
 from nlpca.training.monitor import Monitor
 
+Requests = Sequence[Callable[[Results], None]]
 WORKFLOWS: dict[type, type["Workflow"]] = {}  # by the class of their models
 
 
@@ -50,9 +51,11 @@ class Workflow(ABC):
     """
 
     title: ClassVar[str] = ""  # of the report; by default the name of the model's class
-    question: ClassVar[str]  # that the report answers, with the terms that the answer needs
+    question: str  # that the report answers, with the terms that the answer needs
     estimator: ClassVar[type[Any]]  # a dataclass, whose fields are the options under `model`
     columns: ClassVar[dict[str, tuple[str, str, str]]] = {}  # of `headline`, beyond a sweep's own
+    # The requests of `source_field` that follow `add_results`, which needs only the model.
+    from_field: ClassVar[Requests] = ()
 
     def __init_subclass__(cls) -> None:
         if "estimator" in vars(cls):

@@ -8,14 +8,22 @@ import xarray as xr
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.models.coupled import CoupledModes, findings
-from nlpca.report import cautions, index_maps
+from nlpca.plot import canvas
+from nlpca.report import cautions, sequences
+from nlpca.report.data_text import step_of
 from nlpca.report.document import Figure, Section
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
-from nlpca.runs.wording import counted
+from nlpca.runs.wording import duration
 
 _METHODS = {"mca": "maximum covariance analysis", "cca": "canonical correlation analysis"}
+_CAPTIONS = {
+    "patterns": "Each field's change for one standard deviation of its own score.",
+    "heterogeneous_patterns": (
+        "Each cell's correlation with the other field's score, which the fit inflates."
+    ),
+}
 _MOST_MODES = 3
 
 
@@ -50,10 +58,11 @@ class CoupledWorkflow(Workflow):
         return {"held_out_correlation": held_out, "coupling_p_value": p_value}
 
     def answer(self) -> Iterator[str]:
+        yield from findings(self.run.model.summary())
         if lag := self.run.model.lag:
             later, earlier = self.run.names[::-1] if lag > 0 else self.run.names
-            yield f"The field {later} is taken {counted(abs(lag), 'time step')} after {earlier}."
-        yield from findings(self.run.model.summary())
+            delay = duration(abs(lag), step_of(self.run))
+            yield f"The field {later} is taken {delay} after {earlier}."
 
     def cautions(self) -> Iterator[str]:
         samples = self.run.preprocessors[0].samples
@@ -76,16 +85,15 @@ class CoupledWorkflow(Workflow):
             results.add_maps(name, getattr(model, name)())
 
     def main_figure(self, results: Results) -> Figure:
-        caption = "Each field's change for one standard deviation of its own score."
-        return self._by_mode("patterns", caption, results)
+        return next(_by_mode("patterns", results))
 
     def sections(self, results: Results) -> Iterator[Section]:
+        yield Section("The other field's patterns", list(_by_mode("patterns", results))[1:])
         scores = {name: results[f"scores_{name}"][..., :_MOST_MODES] for name in self.run.names}
         caption = "Each field's scores, in standard deviations."
         yield Section("When is each mode strong?", [Figure("scores", caption, _both, scores)])
-        caption = "Each cell's correlation with the other field's score, which the fit inflates."
-        figure = self._by_mode("heterogeneous_patterns", caption, results)
-        yield Section("Where does each field follow the other?", [figure])
+        figures = _by_mode("heterogeneous_patterns", results)
+        yield Section("Where does each field follow the other?", figures)
 
     def methods(self, results: Results) -> Iterator[str]:
         model, n_pcs = self.run.model, results["summary"].attrs["n_pcs"]
@@ -100,16 +108,15 @@ class CoupledWorkflow(Workflow):
             )
         if model.n_folds:
             yield f"The modes were fitted again without each of {model.n_folds} blocks of time."
-        yield from index_maps.methods(results)
 
-    def _by_mode(self, name: str, caption: str, results: Results) -> Figure:
-        maps = results.whole_maps[name]
-        if all("lon" in each.coords for each in maps.values()):
-            return Figure(name, caption, plot.maps_by, maps, "mode", n_maps=_MOST_MODES)
-        return Figure(name, caption, plot.sections_by, maps, "mode")
+
+def _by_mode(name: str, results: Results) -> Iterator[Figure]:
+    """One figure for both fields, or two if only one is a map."""
+    return sequences.drawn(name, _CAPTIONS[name], results.whole_maps[name], "mode", _MOST_MODES)
 
 
 def _both(scores: dict[str, xr.DataArray]) -> Any:
     (name, first), (other, second) = scores.items()
     axes = plot.series(first, color="k", label=name).axes
-    return plot.series(second, color="C1", label=other, ax=axes)
+    plot.series(second, color="C1", label=other, ax=axes)
+    return canvas.finish(axes, canvas.mode_names(first, "Mode"))

@@ -1,4 +1,4 @@
-"""The report of any reducer: Tseng's (2022) figures, and the classification of ENSO phases."""
+"""The report of any reducer: Tseng's (2022) figures, and the classification of phases."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -6,21 +6,17 @@ from typing import Any, ClassVar
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import plot
-from nlpca.models.eof import EOF
 from nlpca.models.reducer import Reducer
-from nlpca.notices import gaps_unreported
-from nlpca.preprocess.several import first_field
-from nlpca.report import cautions, classification_text, sequences
+from nlpca.report import cautions, classification_text, sequences, source_field
 from nlpca.report.document import Figure, Part, Section, Table
-from nlpca.report.kinds.base import Training
-from nlpca.report.kinds.reducer import ReducerWorkflow, add_pca, variance_shares
+from nlpca.report.kinds.base import Requests, Training
+from nlpca.report.kinds.reducer import ReducerWorkflow, variance_shares
 from nlpca.runs import classification
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics, Run
 from nlpca.runs.wording import counted, fit_title, listing, options_as_text
-from nlpca.statistics.regression import regress
 
 
 class EmbeddingWorkflow(ReducerWorkflow):
@@ -34,6 +30,11 @@ class EmbeddingWorkflow(ReducerWorkflow):
     method = ""  # its name in sentences and figures; by default that of its class
     shown_maps: ClassVar[str] = "patterns"  # the result that is shown by field and by lag
     shows_the_answer: ClassVar[str] = "embedding"  # the first figure, if the data can give it
+    from_field: ClassVar[Requests] = (
+        *ReducerWorkflow.from_field,
+        source_field.patterns,
+        source_field.predicted_phases,
+    )
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -94,26 +95,6 @@ class EmbeddingWorkflow(ReducerWorkflow):
         yield from super().cautions()
         yield from classification_text.cautions(self.run)
 
-    def add_results(self, results: Results) -> None:
-        super().add_results(results)
-        self.add_patterns(results)
-        if self.run.classifier is not None and results.raw is not None:
-            with gaps_unreported():
-                results["predicted_phase"] = classification.predict(self.run, results.all_raw)
-
-    @gaps_unreported()
-    def add_patterns(self, results: Results) -> None:
-        """The field's regression on each mode, and the EOFs to set beside it."""
-        if (fields := results.all_fields) is None:
-            return
-        shared = ("n_modes", "lags", "n_lag_pcs", "area_weights", "min_coverage")
-        eof = EOF(**{name: getattr(self.run.model, name) for name in shared})
-        # Aligned, so that the two are drawn the same way round.
-        add_pca(results, eof.fit(fields, results.sample_dim).align_signs(results["scores"]))
-        if results.has_map:
-            with results.notes.optional("the patterns in the field's units"):
-                results["patterns"] = regress(first_field(fields), results["scores"])["slope"]
-
     def main_figure(self, results: Results) -> Figure:
         return self._figures(results)[0]
 
@@ -158,8 +139,10 @@ class EmbeddingWorkflow(ReducerWorkflow):
         if scores.sizes["mode"] > 1:
             events = results.get("events") if scores.ndim == 2 else None
             caption = "Each dot is one sample, placed by its scores. Near dots are alike."
-            caption += " Colours are the index's phases." * (phase is not None)
-            caption += " The peaks of the strongest events are named." * (events is not None)
+            if phase is not None:
+                caption += " Colours are the index's phases."
+            if events is not None:
+                caption += " The peaks of the strongest events are named."
             points = beside_pca("pcs", "scores"), phase, events
             figures.append(Figure("embedding", caption, plot.embedding, *points))
         figures.append(sequences.series_figure(results, results.observed.isel(mode=slice(3))))

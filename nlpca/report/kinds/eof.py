@@ -10,8 +10,10 @@ import xarray as xr
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.models.eof import EOF
+from nlpca.report import source_field
 from nlpca.report.document import Figure, Section, Table
 from nlpca.report.kinds.embedding import EmbeddingWorkflow
+from nlpca.report.kinds.reducer import ReducerWorkflow
 from nlpca.runs.results import Results
 from nlpca.runs.run import Run
 from nlpca.runs.wording import listing
@@ -25,6 +27,7 @@ class EOFWorkflow(EmbeddingWorkflow):
     method = "PCA"
     estimator = EOF
     shows_the_answer = "patterns"
+    from_field = (*ReducerWorkflow.from_field, source_field.predicted_phases)
     question = (
         "Which patterns hold most of the variance? Principal component analysis (PCA) splits a "
         "field into modes. Each is a fixed pattern, called an empirical orthogonal function (EOF), "
@@ -37,10 +40,10 @@ class EOFWorkflow(EmbeddingWorkflow):
             self.method = "Varimax PCA"
 
     def model_sentences(self) -> Iterator[str]:
+        yield from super().model_sentences()
         if self.run.model.rotation:
             yield "The modes are rotated by varimax, so that each is strong in few places."
-        yield from super().model_sentences()
-        if self._spectrum is not None and not self.run.model.rotation:
+        elif self._spectrum is not None:
             distinct = self._spectrum["mode"].values[self._spectrum["separated"].values]
             if len(distinct):
                 names = "Mode {} is" if len(distinct) == 1 else "Modes {} are"
@@ -52,7 +55,8 @@ class EOFWorkflow(EmbeddingWorkflow):
             yield from _few_samples(self._spectrum)
         yield from super().cautions()
 
-    def add_patterns(self, results: Results) -> None:
+    def add_results(self, results: Results) -> None:
+        super().add_results(results)
         results.add_maps("components", self.run.model.components())
         results.add_maps("patterns", self.run.model.patterns())
         with results.notes.optional("the spectrum"):
@@ -96,7 +100,7 @@ def _spectrum_table(spectrum: xr.Dataset) -> Table:
             "share": row.explained_variance_ratio,
             "standard error": row.ratio_error,
             "independent samples": f"{row.effective_samples:,.0f}",
-            "distinct": "yes" if row.separated else "no",
+            "distinct": row.separated,
         }
         for row in spectrum.to_dataframe().itertuples()
     ]
@@ -130,9 +134,9 @@ def _mixed_modes(spectrum: xr.Dataset, *, rotated: bool) -> Iterator[str]:
         for first, last in 1 + np.flatnonzero(np.diff(np.r_[0, overlaps, 0])).reshape(-1, 2)
     ]
     if runs:
+        among = f" {last_left_out} is among them." if overlaps[-1] else ""
         yield (
             f"EOFs {', and '.join(runs)} are not distinct: their variances are within sampling "
             "error of their neighbours'. Chance mixes them, so do not interpret them one by one."
-            + f" {last_left_out} is among them."
-            * bool(overlaps[-1])
+            f"{among}"
         )

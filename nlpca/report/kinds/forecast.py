@@ -19,6 +19,7 @@ from nlpca.models.forecast.library import Learned
 from nlpca.models.forecast.outlook import embedded
 from nlpca.plot.forecast_charts import few_leads
 from nlpca.report.document import Figure, Part, Section
+from nlpca.report.episodes import one_mode_only
 from nlpca.report.kinds import forecast_text, with_embedding_made
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs import board, folders
@@ -57,7 +58,9 @@ class ForecastWorkflow(Workflow):
             split = asdict(self.run.config.hindcast)
             taught = replace(model, library=Learned(model.library_))
             self.run.analyses[_group(name)] = hindcast(taught, fields, **split)
-        model = self.run.model
+        model, index = self.run.model, self.run.config.data.index
+        if index.name and index.box and np.array_equal(model.target, index.box):
+            model.target_.attrs["long_name"] = index.name
         self.run.analyses["forecast"] = self._latest(model.scores(), model.observed(fields))
 
     @staticmethod
@@ -71,10 +74,17 @@ class ForecastWorkflow(Workflow):
             board.log_curves(writer, f"{name} hindcast", skill, "lead")
 
     def answer(self) -> Iterator[Part]:
-        forecast = self.run.analyses["forecast"]
-        yield forecast_text.outlook(forecast, self.run.model)
-        yield forecast_text.record(self.run.analyses["hindcast"], forecast)
-        yield forecast_text.verdict(self.run.analyses["hindcast"])
+        forecast, past = self.run.analyses["forecast"], self.run.analyses["hindcast"]
+        outlook, verdict = (
+            forecast_text.outlook(forecast, self.run.model),
+            forecast_text.verdict(past),
+        )
+        record = forecast_text.record(past, forecast)
+        # Maps cannot be put in a sentence, and a forecast without skill is no answer.
+        if self.run.model.definition_.is_field or not np.any(past.get("has_skill", False)):
+            yield from (verdict, outlook, record)
+        else:
+            yield from (outlook, record, verdict)
         if not self.run.model.definition_.is_field:
             yield forecast_text.forecast_table(forecast, self.run.model)
 
@@ -152,11 +162,12 @@ class ForecastWorkflow(Workflow):
         fits = {name: self.run.analyses[_group(name)] for name in self.run.models}
         trust: list[Part] = [forecast_text.coverage(result)]
         tables = [forecast_text.skill_table(fits), forecast_text.season_table(means)]
-        analogues = []
+        analogues: list[Part] = []
         if not is_field:
             caption = "On the diagonal, a phase came as often as its probability said."
             trust.append(figure(plot.reliability, caption))
             tables.append(forecast_text.difference_table(result))
+            analogues += one_mode_only(embedded(self.run.model, results["scores"]))
             analogues.append(forecast_text.analogue_table(results["analogues"]))
         yield Section("Can the probabilities be trusted?", trust)
         yield Section("What followed similar months in the past?", analogues)

@@ -11,19 +11,14 @@ from nlpca.grids.cells import flat_areas
 from nlpca.models.forecast.forecaster import Forecaster
 from nlpca.models.forecast.outlook import embedded
 from nlpca.plot.canvas import described
-from nlpca.plot.forecast_charts import few_leads, forecast_phases
+from nlpca.plot.forecast_charts import MEASURES, few_leads, forecast_phases
+from nlpca.report import episodes
 from nlpca.report.cautions import MUCH_OF_A_SERIES, trend_share
 from nlpca.report.document import Table
 from nlpca.runs.index import boxes_defined
-from nlpca.runs.wording import as_text, counted, fit_title, listing
+from nlpca.runs.wording import as_text, counted, fit_title, listing, style_for
 from nlpca.times.calendar import describe_span, month_name, month_number
 
-_HEADINGS = {
-    "correlation": "correlation",
-    "rmse": "RMSE",
-    "crps": "CRPS",
-    "brier_skill": "Brier skill",
-}
 _EMBEDDINGS = {
     "EOF": "principal component analysis",
     "Isomap": "isometric feature mapping (Tenenbaum et al. 2000)",
@@ -47,7 +42,7 @@ def over_the_map(result: xr.Dataset) -> xr.Dataset:
         return result
     verified = result["n_verified"].isel(lead=0, drop=True)
     areas = verified.copy(data=flat_areas(verified, cells).reshape(verified.shape))
-    measures = result[["skill", "skill_by_month", "has_skill", "coverage", *_HEADINGS]]
+    measures = result[["skill", "skill_by_month", "has_skill", "coverage", *MEASURES]]
     means = measures.weighted(areas * (verified > 0)).mean(cells)
     return means.assign_coords(baseline=result["baseline"]).assign_attrs(result.attrs)
 
@@ -111,7 +106,7 @@ def verdict(result: xr.Dataset) -> str:
     if result["has_skill"].ndim > 1:
         shares = over_the_map(result)["has_skill"].sel(lead=few_leads(result))
         return (
-            "The error is surely below every baseline's over "
+            "The forecasts' error is surely below that of every simple baseline over "
             f"{listing(f'{share:.0%}' for share in shares.values)} of the area, at "
             f"{_leads(shares['lead'].values)}."
         )
@@ -208,26 +203,27 @@ def skill_table(results: dict[str, xr.Dataset]) -> Table:
     rows |= {name.replace("_", " "): first.sel(model=name) for name in first["baseline"].values}
     table = pd.DataFrame(
         {"lead": int(lead), "forecast": name}
-        | {heading: own[key].sel(lead=lead).item() for key, heading in _HEADINGS.items()}
+        | {heading: own[key].sel(lead=lead).item() for key, heading in MEASURES.items()}
         | {"inside the 90% interval": as_text(own["coverage"].sel(lead=lead).item(), ".0%")}
         for name, own in rows.items()
         for lead in few_leads(own)
     )
-    return Table(
-        "The skill in years left out of the fit.", table.sort_values("lead", kind="stable")
-    )
+    table = table.sort_values("lead", kind="stable")
+    return Table("The skill in years left out of the fit.", table, style_for(table["RMSE"]))
 
 
 def difference_table(result: xr.Dataset) -> Table:
+    style = style_for(result["rmse"])
+
     def cell(**where: object) -> str:
         ends = (f"difference{end}" for end in ("", "_low", "_high"))
         values = (result[name].sel(where | {"season": "all"}).item() for name in ends)
-        mean, low, high = (as_text(value, "z.2f") for value in values)
+        mean, low, high = (as_text(value, style) for value in values)
         return mean if low == "-" else f"{mean} ({low} to {high})"
 
     rows = [
         {"lead": str(lead), "baseline": name.replace("_", " ")}
-        | {text: cell(lead=lead, baseline=name, measure=key) for key, text in _HEADINGS.items()}
+        | {text: cell(lead=lead, baseline=name, measure=key) for key, text in MEASURES.items()}
         for lead in few_leads(result)
         for name in result["baseline"].values
     ]
@@ -243,12 +239,12 @@ def season_table(result: xr.Dataset) -> Table:
 def analogue_table(analogues: xr.Dataset) -> Table:
     leads = [0, *few_leads(analogues.isel(lead=slice(1, None)))]
     followed = analogues["followed"].sel(lead=leads).to_pandas().add_prefix("index at lead ")
-    table = analogues[["name", "distance"]].to_dataframe()[["name", "distance"]].join(followed)
+    table = episodes.analogues(analogues).join(followed.reset_index(drop=True))
     caption = (
         f"The past months whose leading patterns were most like those of {analogues.attrs['when']}"
         ", nearest first, and what the index did next. The forecast is not made from them."
     )
-    return Table(caption, table.rename(columns={"name": "month"}))
+    return Table(caption, table, style_for(followed.values))
 
 
 def _target_defined(model: Forecaster) -> str:
@@ -267,8 +263,7 @@ def _split(result: xr.Dataset, until: object) -> str:
 
 
 def _amount(value: xr.DataArray, model: Forecaster) -> str:
-    """With two decimals, or with three figures if the target is small, as rain in kg m-2 s-1 is."""
-    return format(value.item(), "z.2f" if model.target_.std() > 0.05 else "z.3g")
+    return format(value.item(), style_for(model.target_.std()))
 
 
 def _leads(leads: Any) -> str:

@@ -2,37 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.models.isomap import Isomap
-from nlpca.notices import gaps_unreported
-from nlpca.preprocess.several import Maps
+from nlpca.report import classification_text, source_field
+from nlpca.report.data_text import step_of
 from nlpca.report.document import Figure, Section
 from nlpca.report.kinds.embedding import EmbeddingWorkflow
 from nlpca.runs import board
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
-from nlpca.runs.wording import as_text, counted
-
-# Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
-_MOST_SAMPLES_TO_REFIT = 3000
+from nlpca.runs.wording import as_text, counted, duration
 
 
 class IsomapWorkflow(EmbeddingWorkflow):
     title = method = "ISOMAP"
     estimator = Isomap
     shown_maps = "components"
+    from_field = (*EmbeddingWorkflow.from_field, source_field.other_neighbour_counts)
     question = (
-        "Which states of the field are alike? ISOMAP (isometric feature mapping) gives each sample "
-        "a few coordinates, its scores on the modes. They keep the distances along chains of "
-        "similar samples, where principal component analysis (PCA) keeps those in a straight line."
+        "Does ISOMAP describe the field better than principal component analysis (PCA)? Both give "
+        "each sample a few coordinates, its scores on the modes. PCA keeps the straight distances "
+        "between samples, and ISOMAP (isometric feature mapping) those along chains of similar "
+        "ones."
     )
 
     def model_metrics(self, name: str) -> Metrics:
@@ -61,8 +58,16 @@ class IsomapWorkflow(EmbeddingWorkflow):
         super().log_curves(writer)
 
     def model_sentences(self) -> Iterator[str]:
+        tasks, findings = classification_text.tasks_against_pca(self.run.metrics), []
         with suppress(InputError):
-            yield self.run.model.significance().attrs["finding"]
+            test = self.run.model.significance()
+            tasks = {"describing the data's shape": test["verdict"].item() == "significant"} | tasks
+            findings.append(test.attrs["finding"])
+        if tasks:
+            yield f"Allowing for chance, ISOMAP does {classification_text.beside_pca(tasks)}."
+        else:
+            yield "This run does not test whether ISOMAP does better than PCA."
+        yield from findings
         yield from super().model_sentences()
 
     def cautions(self) -> Iterator[str]:
@@ -80,9 +85,6 @@ class IsomapWorkflow(EmbeddingWorkflow):
         with results.notes.optional("the test of the shape"):
             results["significance"] = self.run.model.significance()
         results.add_maps("components", self.run.model.components())
-        is_searched = "n_neighbors" in results["residual_variance"].dims
-        if results.all_fields is not None and not is_searched:
-            self._add_other_neighbour_counts(results, results.all_fields)
 
     def model_sections(self, results: Results) -> Iterator[Section]:
         own = self.run.metrics["models"][MAIN_MODEL]
@@ -111,12 +113,12 @@ class IsomapWorkflow(EmbeddingWorkflow):
         )
         yield (
             f"We embedded the samples in {counted(results['scores'].sizes['mode'], 'dimension')} "
-            "by isometric feature mapping (ISOMAP; Tenenbaum et al. 2000; Tseng 2022), linking "
+            "by isometric feature mapping (ISOMAP; Tenenbaum et al. 2000), linking "
             f"each to its {model.n_neighbors_} nearest neighbours{searched}."
         )
         if model.min_separation_:
-            steps = counted(model.min_separation_, "time step")
-            yield f"Only samples at least {steps} apart were linked."
+            gap = duration(model.min_separation_, step_of(self.run))
+            yield f"Only samples at least {gap} apart were linked."
         if model.n_landmarks:
             yield f"Geodesic distances were measured from {model.n_landmarks:,} landmarks."
         if (test := results.get("significance")) is not None:
@@ -127,21 +129,3 @@ class IsomapWorkflow(EmbeddingWorkflow):
                 "dimensions and by its gain over PCA's, and took the larger p."
             )
         yield "A mode's pattern and explained variance come from regressing the field on it."
-
-    @gaps_unreported()
-    def _add_other_neighbour_counts(self, results: Results, field: Maps) -> None:
-        model = self.run.model
-        if results["scores"][..., 0].size > _MOST_SAMPLES_TO_REFIT:
-            results.notes.leave_out(
-                "the residual variance at other numbers of neighbours",
-                f"It is slow above {_MOST_SAMPLES_TO_REFIT:,} samples. To have it, train with a "
-                "list as model.n_neighbors.",
-            )
-            return
-        curves = {model.n_neighbors_: results["residual_variance"]}
-        counts = {max(2, round(model.n_neighbors_ * factor)) for factor in (0.25, 0.5, 2, 4)}
-        for count in sorted(counts - set(curves)):
-            with results.notes.optional(f"the residual variance with {count} neighbours"):
-                other = replace(model, n_neighbors=count, prepare=None)
-                curves[count] = other.fit(field, results.sample_dim).residual_variance()
-        results["residual_variance"] = xr.concat([curves[k] for k in sorted(curves)], "n_neighbors")

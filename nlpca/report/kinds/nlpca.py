@@ -6,28 +6,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-import xarray as xr
 from torch.utils.tensorboard import SummaryWriter
 
 import nlpca
 from nlpca import plot
-from nlpca.models.eof import EOF
+from nlpca.models.loops import loop_test
 from nlpca.models.nlpca import NLPCA
 from nlpca.models.nlpca_findings import verdicts
-from nlpca.preprocess.several import first_field
-from nlpca.report import index_maps
+from nlpca.report import source_field
 from nlpca.report.document import Figure, Part, Section
 from nlpca.report.kinds import nlpca_sections, nlpca_text
 from nlpca.report.kinds.base import Training
 from nlpca.report.kinds.nlpca_text import summary_rows
-from nlpca.report.kinds.reducer import ReducerWorkflow, add_pca, variance_shares
+from nlpca.report.kinds.reducer import ReducerWorkflow, variance_shares
 from nlpca.runs import board, classification
 from nlpca.runs.folders import MAIN_MODEL
-from nlpca.runs.inputs import sample_dim
 from nlpca.runs.notes import Notes
 from nlpca.runs.results import Results, main_maps
-from nlpca.runs.run import Metrics
+from nlpca.runs.run import Metrics, Run
 from nlpca.runs.wording import fit_title
 
 _MODEL_TABLES = ("summary", "widths", "candidates", "significance", "scores", "bottleneck")
@@ -36,8 +32,12 @@ _CURVES_BY_WIDTH = ("fev", "n_candidates", "largest_nmsd", "agreement")
 
 class NLPCAWorkflow(ReducerWorkflow):
     title = "Nonlinear PCA"
-    question = nlpca_text.QUESTION
     estimator = NLPCA
+    from_field = (*ReducerWorkflow.from_field, source_field.approximations, source_field.composites)
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.question = nlpca_text.CYCLE_QUESTION if run.is_circular else nlpca_text.QUESTION
 
     def fit(self, training: Training) -> None:
         run, notes = self.run, training.notes
@@ -73,6 +73,8 @@ class NLPCAWorkflow(ReducerWorkflow):
             "eof": variance_shares(run.model.eof),
             "correlations": self._correlations(notes).to_dict(),
         }
+        if run.is_circular:
+            found["cycle"] = loop_test(run.model)
         if (bootstrap := run.analyses.get("bootstrap")) is not None:
             low, high = bootstrap["gain_interval"].values
             found["bootstrap"] = {"level": bootstrap.level, "low": low, "high": high}
@@ -112,31 +114,11 @@ class NLPCAWorkflow(ReducerWorkflow):
 
     def add_results(self, results: Results) -> None:
         super().add_results(results)
-        add_pca(results, self.run.model.eof)
+        source_field.add_pca(results, self.run.model.eof)
         for name, model in self.run.models.items():
             for part, values in _model_results(model):
                 add = results.add_maps if part.startswith("maps_") else results.__setitem__
                 add(f"{name}_{part}", values)
-        if (field := results.field) is None:
-            return
-        if self.run.model.lags and 0 not in self.run.model.lags:
-            why = "They compare each map with the model's at lag 0. Add that to model.lags."
-            results.notes.leave_out("the variance partition, correlations and composites", why)
-            return
-        with results.notes.optional("the variance partition"):
-            approximation = _approximation(self.run.model, results["scores"], field)
-            results["variance_partition"] = nlpca.variance_partition(
-                field,
-                approximation,
-                area_weights=self.run.model.area_weights,
-                dim=sample_dim(field),
-            )
-        if results.has_map:
-            with results.notes.optional("the correlation maps"):
-                self._add_correlation_maps(results, field)
-        if results.has_map and "index" in results:
-            with results.notes.optional("the composites"):
-                self._add_composites(results, field)
 
     def main_figure(self, results: Results) -> Figure:
         return nlpca_sections.main_figure(results)
@@ -174,54 +156,6 @@ class NLPCAWorkflow(ReducerWorkflow):
             with notes.optional("the scores' correlations with the index"):
                 columns["index"] = self.index_by_sample()
         return pd.DataFrame(columns).corr()
-
-    def _add_correlation_maps(self, results: Results, field: xr.DataArray) -> None:
-        """At each rank: for PCA, and for the first modal and the first nonmodal fit."""
-        if "member" in field.dims:
-            raise nlpca.InputError("They are drawn for one record, and the data is an ensemble.")
-        for rank in range(1, self.run.model.n_modes + 1):
-            fits = {f"{rank}-D PCA": self.run.model.eof}
-            for model in self.run.models.values():
-                if model.n_modes == rank or (model.modal and model.n_modes > rank):
-                    kind = "modal" if model.modal else "nonmodal"
-                    fits.setdefault(f"{rank}-D {kind} NLPCA", model)
-            if len(fits) > 1:  # a surface has no approximation of a lower rank
-                maps = xr.Dataset()
-                for name, model in fits.items():
-                    leading = model.scores().isel(mode=slice(rank))
-                    approximation = _approximation(model, leading, field)
-                    maps[name] = nlpca.pointwise_correlation(
-                        field, approximation, dim=sample_dim(field)
-                    )
-                results[f"correlation_maps_{rank}"] = maps
-
-    def _add_composites(self, results: Results, field: xr.DataArray) -> None:
-        parts = results["composites"] = index_maps.composites(results, field)
-        for eof, part in zip(results["eofs"], ("antisymmetric", "symmetric"), strict=False):
-            r = nlpca.pattern_correlation(
-                parts[part], eof, area_weights=self.run.model.area_weights
-            )
-            parts[f"{part}_with_eof_{int(eof['mode'])}"] = abs(r.item())
-
-
-def _approximation(model: NLPCA | EOF, scores: xr.DataArray, field: xr.DataArray) -> xr.DataArray:
-    """The main field at the scores' own times, in the chunks of `field` if that stays on disk."""
-    lag = 0 if model.lags else None
-    if field.chunks is None:
-        return first_field(model.inverse_transform(scores, lag=lag))
-    # Each map is a mixture of a few corners: the maps at zero, and at one unit of each PC. So each
-    # chunk can be made by itself.
-    pcs = scores.values.reshape(-1, scores.sizes["mode"])
-    if isinstance(model, NLPCA):
-        pcs, model = model.estimator_.decode(torch.tensor(pcs)).numpy(), model.eof
-    corners = xr.DataArray(np.eye(1 + pcs.shape[1])[:, 1:], dims=("corner", "mode"))
-    maps = first_field(model.inverse_transform(corners, lag=lag))
-    samples = scores.isel(mode=0, drop=True)
-    shares = np.c_[1 - pcs.sum(1), pcs].reshape(*samples.shape, -1)
-    weights = xr.DataArray(shares, samples.coords, (*samples.dims, "corner"))
-    chunks = {dim: max(sizes) for dim, sizes in field.chunksizes.items()}
-    factors = (x.chunk({dim: chunks.get(dim, -1) for dim in x.dims}) for x in (weights, maps))
-    return xr.dot(*factors, dim="corner", optimize=True).assign_attrs(maps.attrs)
 
 
 def _model_results(model: NLPCA) -> Iterator[tuple[str, Any]]:

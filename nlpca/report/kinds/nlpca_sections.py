@@ -28,12 +28,8 @@ def main_figure(results: Results) -> Figure:
 
 def evidence(results: Results) -> Iterator[Section]:
     run, is_linear = results.run, bool(results[f"{MAIN_MODEL}_summary"]["linear"].all())
-    title = (
-        "What does the mode look like?"
-        if run.model.n_modes == 1
-        else "What do the modes look like?"
-    )
-    yield Section(title, _patterns(results))
+    modes = "does the mode" if run.model.n_modes == 1 else "do the modes"
+    yield Section(f"What {modes} look like?", _patterns(results))
     like_the_data = "turn as steadily" if run.model.circular else "bend as much"
     yield Section(f"Could noise {like_the_data}?", _noise_test(results))
     yield Section("How much does NLPCA add to PCA?", _gains(results, is_linear))
@@ -45,19 +41,20 @@ def evidence(results: Results) -> Iterator[Section]:
 
 def variants(results: Results) -> Iterator[Section]:
     for name, options in results.run.config.variants.items():
-        parts: list[Part] = [
-            f"The same data, fitted with {options_as_text(options) or 'the same options'}.",
-            *verdicts(results[f"{name}_summary"], results[f"{name}_significance"]),
-        ]
+        figures = []
         for mode in results[f"{name}_summary"]["mode"].values.tolist():
             if not _is_linear(results, name, mode):
-                parts.append(_in_pc_space(results, name, mode))
-            parts += _widths(results, name, mode)
+                figures.append(_in_pc_space(results, name, mode))
+            figures += _widths(results, name, mode)
         # The series of a curve, or of a plane, would repeat those above.
         if f"{name}_surface" in results and not _is_linear(results, name, 1):
             scores, index = results[f"{name}_scores"], results.run.series("index")
-            parts.append(Figure(f"{name}_series", "Its scores.", plot.series, scores, index))
-        yield Section(f"The variant {name}", parts)
+            figures.append(Figure(f"{name}_series", "The scores.", plot.series, scores, index))
+        for figure in figures:
+            figure.caption = f"Variant {name}. {figure.caption}"
+        fitted = f"The same data, fitted with {options_as_text(options) or 'the same options'}."
+        found = verdicts(results[f"{name}_summary"], results[f"{name}_significance"])
+        yield Section(f"The variant {name}", [fitted, *found, *figures])
 
 
 def tables(results: Results) -> Section:

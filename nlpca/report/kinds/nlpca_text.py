@@ -24,6 +24,11 @@ QUESTION = (
     "Nonlinear PCA (NLPCA) uses many neural networks to bend that line, so that the pattern can "
     "change its shape too. Each line or curve is a mode, and a sample's place on it is its score."
 )
+CYCLE_QUESTION = (
+    "Does this field go round a cycle? Principal component analysis (PCA) fits a straight line "
+    "through the data. Nonlinear PCA (NLPCA) uses many neural networks to fit a closed loop, its "
+    "mode. A sample's angle round the loop is its score, or its phase."
+)
 NETWORK_TERMS = (
     "Each curve comes from a neural network. The width L is the number of units in its hidden "
     "layers: more allow more bends, and a larger penalty keeps the curve smoother. A candidate is "
@@ -85,6 +90,9 @@ def answer(run: Run) -> Iterator[str]:
         else:
             gain = 100 * (held_out["nlpca"] - held_out["pca"])
             first += f" {refits}, and on the parts left out they gain {gain:z.1f} points over PCA."
+    if run.is_circular:
+        turns = summary_rows(run.model)[1]["p_value"] <= SIGNIFICANCE_LEVEL
+        first = f"The field {'goes' if turns else 'is not shown to go'} round a cycle. {first}"
     yield from (first, *others)
 
 
@@ -155,16 +163,16 @@ def noise_test(run: Run) -> Iterator[str]:
 def gains(run: Run) -> Iterator[Part]:
     """The gain over PCA in the fit and on held-out samples, and why the two differ."""
     rows, held_out = summary_rows(run.model), run.metrics.get("held_out")
-    together = f", with its {len(rows)} modes together" * (len(rows) > 1)
+    together = f", with its {len(rows)} modes together" if len(rows) > 1 else ""
     if not _is_curved(run):
         if held_out:
             ours, linear = (f"{held_out[name]:.1%}" for name in ("nlpca", "pca"))
             yield (
                 f"Nothing, since the fit is PCA's. Refitted without each part of the record in "
                 f"turn, it explains {ours} of the variance in the part left out{together}."
-                + f" PCA explains {linear} there, since some refits found a curve."
-                * (ours != linear)
             )
+            if ours != linear:
+                yield f"PCA explains {linear} there, since some refits found a curve."
         return
     fev, pca = (sum(row[name] for row in rows.values()) for name in ("fev", "pca_fev"))
     table = [_gain_row("the samples that were fitted", fev, pca)]
@@ -181,20 +189,18 @@ def gains(run: Run) -> Iterator[Part]:
             "Refitted to blocks of time drawn at random (a bootstrap), it gains between "
             f"{100 * interval['low']:z.1f} and {100 * interval['high']:z.1f} points "
             f"{interval['level']:.0%} of the time."
-            + " The table's gain differs, since PCA's later modes make up for part of a bend."
-            * (len(rows) > 1)
         )
+        if len(rows) > 1:
+            yield "The table's gain differs, since PCA's later modes make up for part of a bend."
     if held_out:
         folds = run.analyses["held_out"]
-        no_gain = _refits_without_a_curve(run)
         yield (
             f"For the second row, everything was refitted without each of {folds.sizes['fold']} "
             "parts of the record in turn. Its gain is usually the smaller, since a fit cannot "
-            "adapt to samples that it has not seen."
-            + f" In {no_gain} of the parts the refit found no curve, and so gained nothing."
-            * bool(no_gain)
-            + f" {HELD_OUT_CAUTION}"
+            f"adapt to samples that it has not seen. {HELD_OUT_CAUTION}"
         )
+        if no_gain := _refits_without_a_curve(run):
+            yield f"In {no_gain} of the parts the refit found no curve, and so gained nothing."
 
 
 def agreement(run: Run) -> Iterator[str]:
@@ -215,24 +221,28 @@ def agreement(run: Run) -> Iterator[str]:
 
 def methods(run: Run) -> Iterator[str]:
     model, rows = run.model, summary_rows(run.model)
-    kind = "curve" if model.modal or model.n_modes == 1 else f"{model.n_modes}-dimensional surface"
+    kind = "closed curve" if model.circular else "curve"
+    if not model.modal and model.n_modes > 1:
+        kind = f"{model.n_modes}-dimensional surface"
     n_pcs = model.eof.explained_variance_ratio().size
     yield (
-        f"We fitted a {'closed ' * model.circular}{kind} to the {n_pcs} leading principal "
+        f"We fitted a {kind} to the {n_pcs} leading principal "
         f"components ({run.metrics['eof']['share_all']:.1%} of the variance) by nonlinear "
-        "principal component analysis with bottleneck neural networks (Kramer 1991; Monahan 2001)"
-        + ", of an architecture of our own" * (model.network is not None)
-        + (", and each further mode to the residual of those before." if len(rows) > 1 else ".")
+        "principal component analysis with bottleneck neural networks (Kramer 1991; Monahan 2001)."
     )
+    if model.network is not None:
+        yield "The networks had an architecture of our own."
+    if len(rows) > 1:
+        yield "Each further mode was fitted to the residual of those before."
     networks = model.candidates().sel(mode=1).to_dataframe().query("verdict != 'linear'")
     if len(networks):
         widths, penalties = (np.unique(networks[name]) for name in ("width", "penalty"))
+        penalty = f" and a weight penalty of {_one_of(penalties)}" if penalties.any() else ""
         unseen = "blocks of time" if model.validation == "blocks" else "random samples"
         yield (
             f"{'For mode 1 we' if len(rows) > 1 else 'We'} trained {len(networks):,} networks, "
-            f"with hidden layers of {_one_of(widths)} units"
-            + f" and a weight penalty of {_one_of(penalties)}" * bool(penalties.any())
-            + f", and stopped each early on held-out {unseen}."
+            f"with hidden layers of {_one_of(widths)} units{penalty}, and stopped each early on "
+            f"held-out {unseen}."
         )
         rule = _RULES[model.selection]
         if rows[1]["reason"] == Reason.NO_AGREEMENT and not rows[1]["linear"]:
@@ -279,7 +289,7 @@ def modes_table(run: Run) -> Table:
             "width L": "linear" if row["linear"] else row["width"],
             "candidates": "-" if row["linear"] else row["n_candidates"],
             "NMSD": row["largest_nmsd"] if row["n_candidates"] > 1 else np.nan,
-            "robust": "-" if row["linear"] else "yes" if row["robust"] else "no",
+            "robust": "-" if row["linear"] else row["robust"],
             "p": as_text(row["p_value"], ".2g"),
             "bend": row["verdict"],
         }
@@ -301,8 +311,7 @@ def correlations_table(run: Run) -> Table:
     table.insert(0, "series", [_series_name(run, key) for key in correlations.index])
     caption = (
         "Correlations among the series. Monahan (2001) and metrics.json call a curve's scores "
-        "alpha, which is not the asymmetry of that name. They call a surface's raw coordinates "
-        "beta, and its uncorrelated scores gamma."
+        "alpha, a surface's raw coordinates beta, and its uncorrelated scores gamma."
     )
     return Table(caption, table.reset_index(names=""))
 

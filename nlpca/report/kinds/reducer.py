@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from nlpca import plot
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.events import enso_events, enso_phase
 from nlpca.errors import InputError
-from nlpca.report import asymmetry, episodes, index_maps, sequences
+from nlpca.plot.canvas import as_points
+from nlpca.report import asymmetry, episodes, index_maps, sequences, source_field
 from nlpca.report.document import Figure, Part, Section
-from nlpca.report.kinds.base import Training, Workflow
+from nlpca.report.kinds.base import Requests, Training, Workflow
 from nlpca.runs import classification
 from nlpca.runs.index import index_defined
 from nlpca.runs.notes import Notes
@@ -25,6 +26,13 @@ from nlpca.times.pairing import match_months
 
 class ReducerWorkflow(Workflow):
     """Scores, new observations, forecasts to verify, and the comparison of months and events."""
+
+    from_field: ClassVar[Requests] = (
+        source_field.phase_composites,
+        source_field.episodes,
+        source_field.regressions,
+        asymmetry.add_results,
+    )
 
     def fit_model(self, name: str, training: Training, **options: Any) -> None:
         """Fit a model to the prepared field, let it take raw data, and turn mode 1 to the index."""
@@ -42,23 +50,25 @@ class ReducerWorkflow(Workflow):
                 "all that needs an index, such as regressions, events and their classification",
                 "Train with data.index.box or data.index.path.",
             )
-        return super().metrics(notes) | sequences.metrics(self.run.model)
+        found = super().metrics(notes)
+        if self.run.names:
+            shares = self.run.model.explained_variance_by_field().sum("mode").to_series()
+            found["fields"] = {name: {"fev": share} for name, share in shares.items()}
+        return found
 
     def answer(self) -> Iterator[Part]:
         """What follows the kind's own verdict: fields, lags, and the mode most like the index."""
-        sentences = list(sequences.sentences(self.run.model, self.run.metrics))
-        if len(r := self._index_correlations()) and not getattr(self.run.model, "circular", False):
-            mode = int(r.abs().idxmax())
-            whose = f"Mode {mode}'s score" + " follows the index most closely. It" * (mode > 1)
-            sentences.append(
-                f"{whose} correlates at {r[mode]:z.2f} with {index_defined(self.run)}."
-            )
-        if sentences:
+        if sentences := [*sequences.sentences(self.run), *self._nearest_mode()]:
             yield " ".join(sentences)
 
     def add_results(self, results: Results) -> None:
-        results["scores"] = self.run.model.scores()
-        results["explained_variance_ratio"] = self.run.model.explained_variance_ratio()
+        model = self.run.model
+        results["scores"] = model.scores()
+        if self.run.is_circular:
+            results["scores"].attrs["units"] = "radians"
+        results["explained_variance_ratio"] = model.explained_variance_ratio()
+        if self.run.names:
+            results["explained_variance_by_field"] = model.explained_variance_by_field()
         if not results.has_map:
             results.notes.leave_out("every map", "The data has no latitudes and longitudes.")
         if (oni := self.run.series("oni")) is not None:
@@ -67,10 +77,6 @@ class ReducerWorkflow(Workflow):
             self._project_observations(results)
         if results.config.forecast.path:
             self._verify_forecast(results)
-        sequences.add_results(results)
-        episodes.add_results(results)
-        index_maps.add_regressions(results)
-        asymmetry.add_results(results)
 
     def sections(self, results: Results) -> Iterator[Section]:
         """Those that follow the kind's own."""
@@ -97,15 +103,18 @@ class ReducerWorkflow(Workflow):
             path = results.observed, results.get("phase")
             yield Figure("trajectory", "The recent trajectory.", plot.animate_trajectory, *path)
 
-    def _index_correlations(self) -> pd.Series:
-        """By mode. Empty if the run has no index for its times, which the notes then say."""
-        scores = self.run.model.scores()
-        if self.run.series("index") is not None:
-            with suppress(InputError):
-                table = pd.DataFrame(scores.values.reshape(-1, scores.shape[-1]))
-                r = table.corrwith(pd.Series(self.index_by_sample()))
-                return r.set_axis(scores["mode"].values).dropna()
-        return pd.Series()
+    def _nearest_mode(self) -> Iterator[str]:
+        if "index" not in self.run.analyses or self.run.is_circular:
+            return
+        with suppress(InputError):  # the index misses the run's times, which the notes say
+            scores = pd.DataFrame(as_points(self.run.model.scores()))
+            if len(r := scores.corrwith(pd.Series(self.index_by_sample())).dropna()):
+                place = int(r.abs().idxmax())
+                closest = " follows the index most closely. It" if place else ""
+                yield (
+                    f"Mode {place + 1}'s score{closest} correlates at {r[place]:z.2f} with "
+                    f"{index_defined(self.run)}."
+                )
 
     def _project_observations(self, results: Results) -> None:
         field = results.new_raw
@@ -134,13 +143,6 @@ class ReducerWorkflow(Workflow):
         results["forecast"].attrs |= phases_of(self.run.series("oni"))
         if phases is not None:
             results["forecast"]["phase_share"].attrs["lead"] = phases.attrs["lead"]
-
-
-def add_pca(results: Results, eof: Any) -> None:
-    """The results of the fitted `EOF` model that another kind is set beside."""
-    results["pcs"], results["eof_shares"] = eof.scores(), eof.explained_variance_ratio()
-    results.add_maps("eofs", eof.components())
-    results.add_maps("eof_patterns", eof.patterns())
 
 
 def variance_shares(model: Any) -> dict[str, float]:

@@ -1,0 +1,235 @@
+"""All that a report computes from the fitted field, which the run's folder does not hold.
+
+Each function is a request. A `Workflow` lists its own as `from_field`, and `evaluate` serves them
+together, after the results that need only the model. They share one prepared field,
+`Results.all_fields`, which is None if the source has changed or gone; the notes then say so.
+"""
+
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+
+import nlpca
+from nlpca.conventions.provenance import phases_of
+from nlpca.errors import InputError
+from nlpca.notices import gaps_unreported
+from nlpca.preprocess.several import first_field
+from nlpca.runs import classification, inputs
+from nlpca.runs.index import event_series, index_title
+from nlpca.runs.results import Results, joined
+from nlpca.times.averaging import seasonal_means
+from nlpca.times.axis import TimeAxis
+from nlpca.times.periods import season_name
+from nlpca.times.steps import MONTH
+
+_MOST_MODES = 3
+# Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
+_MOST_SAMPLES_TO_REFIT = 3000
+
+
+def phase_composites(results: Results) -> None:
+    """The mean of each field in each phase of a circular mode."""
+    if results.run.is_circular and results.all_fields is not None:
+        with results.notes.optional("the composites by phase"):
+            angle = results["scores"].sel(mode=1)
+            results.add_maps("phase_composites", nlpca.phase_composites(results.all_fields, angle))
+
+
+def episodes(results: Results) -> None:
+    """Analogues of a month or an event, the distances between events, and their types."""
+    scores, wanted, events = results.observed, results.config.analogues, results.get("events")
+    field = results.field if results.has_map else None
+    if field is not None and "new_scores" in results:
+        field = joined(field, results.prepared(results.new_raw))
+    if wanted.of is not None or events is not None:
+        when = wanted.of or TimeAxis.of(scores).labels()[-1]
+        among = events if events is not None and when in events["name"].values else None
+        with nullcontext() if wanted.of else results.notes.optional("the latest analogues"):
+            results["analogues"] = nlpca.analogues(
+                scores, when, n=wanted.n, field=field, events=among
+            )
+    if "index" not in results:
+        return
+    with results.notes.optional("the comparison of events"):
+        event_series(results.run)  # which says why, if the index gives no events
+        if not (events := results["events"]).sizes["event"]:
+            raise InputError("The index has no run of five months in one phase.")
+        results["event_distances"] = nlpca.event_distances(scores, events)
+        if count := results.config.event_types:
+            with gaps_unreported():
+                types = nlpca.event_types(scores, events, n_types=count, field=field)
+            results["event_types"] = types
+
+
+def regressions(results: Results) -> None:
+    """The fitted field on the index. Another file, or a lag, is regressed on the modes too."""
+    wanted, index = results.config.regression, results.run.series("index")
+    rate = results.config.false_discovery_rate
+    regress = partial(nlpca.regress, lag=wanted.lag, false_discovery_rate=rate)
+    if wanted.path or wanted.lag:
+        field = _other_field(results) if wanted.path else results.field
+        if field is None:
+            raise InputError("regression.lag needs the fitted file as it was, or regression.path.")
+        results["regression_on_modes"] = regress(field, results["scores"][..., :_MOST_MODES])
+    elif index is None or not results.has_map or (field := results.field) is None:
+        return
+    if index is not None:
+        with results.notes.optional("the regression on the index"):
+            titled = index.assign_attrs(long_name=index_title(results.run))
+            results["regression"] = regress(field, titled)
+
+
+def composites(results: Results) -> None:
+    """Those of the run's index, with El Niño as `warm` for one of ENSO, beside the two EOFs."""
+    index = results.run.series("index")
+    if index is None or not results.has_map or (field := results.field) is None:
+        return
+    with results.notes.optional("the composites"):
+        results["composites"] = parts = nlpca.composites(
+            field,
+            index.copy(data=index.attrs["warm_sign"] * index.values),
+            season=_composite_season(field, index),
+            false_discovery_rate=results.config.false_discovery_rate,
+        )
+        weighted = results.run.model.area_weights
+        for eof, part in zip(results["eofs"], ("antisymmetric", "symmetric"), strict=False):
+            r = nlpca.pattern_correlation(parts[part], eof, area_weights=weighted)
+            parts[f"{part}_with_eof_{int(eof['mode'])}"] = abs(r.item())
+
+
+@gaps_unreported()
+def patterns(results: Results) -> None:
+    """The field's regression on each mode, and the EOFs to set beside it."""
+    if (fields := results.all_fields) is None:
+        return
+    shared = ("n_modes", "lags", "n_lag_pcs", "area_weights", "min_coverage")
+    eof = nlpca.EOF(**{name: getattr(results.run.model, name) for name in shared})
+    # Aligned, so that the two are drawn the same way round.
+    add_pca(results, eof.fit(fields, results.sample_dim).align_signs(results["scores"]))
+    if results.has_map:
+        with results.notes.optional("the patterns in the field's units"):
+            results["patterns"] = nlpca.regress(first_field(fields), results["scores"])["slope"]
+
+
+@gaps_unreported()
+def predicted_phases(results: Results) -> None:
+    """What the saved classifier makes of the fitted months."""
+    if results.run.classifier is not None and results.all_raw is not None:
+        results["predicted_phase"] = classification.predict(results.run, results.all_raw)
+
+
+@gaps_unreported()
+def other_neighbour_counts(results: Results) -> None:
+    """ISOMAP's residual variance at a quarter to four times its k, unless k was searched."""
+    model, own = results.run.model, results["residual_variance"]
+    if "n_neighbors" in own.dims or (fields := results.all_fields) is None:
+        return
+    if results["scores"][..., 0].size > _MOST_SAMPLES_TO_REFIT:
+        results.notes.leave_out(
+            "the residual variance at other numbers of neighbours",
+            f"It is slow above {_MOST_SAMPLES_TO_REFIT:,} samples. To have it, train with a list "
+            "as model.n_neighbors.",
+        )
+        return
+    curves = {model.n_neighbors_: own}
+    counts = {max(2, round(model.n_neighbors_ * factor)) for factor in (0.25, 0.5, 2, 4)}
+    for count in sorted(counts - set(curves)):
+        with results.notes.optional(f"the residual variance with {count} neighbours"):
+            other = replace(model, n_neighbors=count, prepare=None)
+            curves[count] = other.fit(fields, results.sample_dim).residual_variance()
+    results["residual_variance"] = xr.concat([curves[k] for k in sorted(curves)], "n_neighbors")
+
+
+def approximations(results: Results) -> None:
+    """NLPCA's variance partition, and each cell's correlation with the fits of each rank."""
+    model, dim = results.run.model, results.sample_dim
+    if (field := results.field) is None:
+        return
+    if model.lags and 0 not in model.lags:
+        why = "They compare each map with the model's at lag 0. Add that to model.lags."
+        results.notes.leave_out("the variance partition and the correlation maps", why)
+        return
+    with results.notes.optional("the variance partition"):
+        fitted = _approximation(model, model.n_modes, field)
+        results["variance_partition"] = nlpca.variance_partition(
+            field, fitted, area_weights=model.area_weights, dim=dim
+        )
+    if not results.has_map:
+        return
+    with results.notes.optional("the correlation maps"):
+        if "member" in field.dims:
+            raise InputError("They are drawn for one record, and the data is an ensemble.")
+        for rank in range(1, model.n_modes + 1):
+            fits = {f"{rank}-D PCA": model.eof}
+            for each in results.run.models.values():  # the first modal and the first nonmodal one
+                if each.n_modes == rank or (each.modal and each.n_modes > rank):
+                    fits.setdefault(f"{rank}-D {'modal' if each.modal else 'nonmodal'} NLPCA", each)
+            if len(fits) > 1:  # a surface has no approximation of a lower rank
+                maps = results[f"correlation_maps_{rank}"] = xr.Dataset()
+                for name, each in fits.items():
+                    fitted = _approximation(each, rank, field)
+                    maps[name] = nlpca.pointwise_correlation(field, fitted, dim=dim)
+
+
+def add_pca(results: Results, eof: Any) -> None:
+    """The results of the fitted `EOF` model that another kind is set beside."""
+    results["pcs"], results["eof_shares"] = eof.scores(), eof.explained_variance_ratio()
+    results.add_maps("eofs", eof.components())
+    results.add_maps("eof_patterns", eof.patterns())
+
+
+def _approximation(model: Any, rank: int, field: xr.DataArray) -> xr.DataArray:
+    """The main field by so many modes, in the chunks of `field` if that stays on disk."""
+    scores, lag = model.scores()[..., :rank], 0 if model.lags else None
+    if field.chunks is None:
+        return first_field(model.inverse_transform(scores, lag=lag))
+    # Each map is a mixture of a few corners: the maps at zero, and at one unit of each PC. So each
+    # chunk can be made by itself.
+    pcs = scores.values.reshape(-1, scores.sizes["mode"])
+    if isinstance(model, nlpca.NLPCA):
+        pcs, model = model.estimator_.decode(torch.tensor(pcs)).numpy(), model.eof
+    corners = xr.DataArray(np.eye(1 + pcs.shape[1])[:, 1:], dims=("corner", "mode"))
+    maps = first_field(model.inverse_transform(corners, lag=lag))
+    samples = scores.isel(mode=0, drop=True)
+    shares = np.c_[1 - pcs.sum(1), pcs].reshape(*samples.shape, -1)
+    weights = xr.DataArray(shares, samples.coords, (*samples.dims, "corner"))
+    chunks = {dim: max(sizes) for dim, sizes in field.chunksizes.items()}
+    factors = (x.chunk({dim: chunks.get(dim, -1) for dim in x.dims}) for x in (weights, maps))
+    return xr.dot(*factors, dim="corner", optimize=True).assign_attrs(maps.attrs)
+
+
+def _other_field(results: Results) -> xr.DataArray:
+    """The whole map of `regression.path`, prepared by the run's options but in its own units."""
+    file = {key: value for key, value in vars(results.config.regression).items() if key != "lag"}
+    data = replace(results.run.config.data, **file, lat=None, lon=None, time=None, cell_area=None)
+    raw = inputs.open_raw(data, "regression")
+    if TimeAxis.of(raw).steps_per_year == 1:
+        data = replace(
+            data, season=None, running_mean=1, low_pass=None, high_pass=None, filter_length=None
+        )
+    return inputs.prepared(raw, replace(data, standardize=False, regress_out=None))[0]
+
+
+@gaps_unreported()
+def _composite_season(field: xr.DataArray, index: xr.DataArray) -> str | None:
+    """Of the field's whole 3-month seasons, that in which the index varies most (Monahan 2001).
+
+    For ENSO these are his: NDJ for SST, and DJF for pressure. None takes each time by itself.
+    """
+    if max(TimeAxis.of(each).span for each in (field, index)) > MONTH:
+        return None
+    times, variances = xr.ones_like(field["time"], float), {}
+    for first in range(12):
+        season = season_name(months := [(first + n) % 12 + 1 for n in range(3)])
+        with suppress(InputError):  # the field has no whole one
+            seasonal_means(times, months)
+            variances[season] = float(seasonal_means(index, months).var())
+    monahans = "NDJ" if index.attrs["warm_sign"] > 0 else "DJF"
+    if monahans in variances and not phases_of(index):
+        return monahans
+    return max(variances, key=variances.__getitem__, default=None)
