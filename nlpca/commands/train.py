@@ -77,7 +77,7 @@ def repeated(folder: Path, overrides: list[str]) -> TrainConfig:
 def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
     """Read the data, and fill the workflow's run. Only logs and checkpoints are written."""
     run, notes = workflow.run, Notes()
-    raw = inputs.open_raw(run.config.data)
+    raw = inputs.open_fitted(run.config.data)
     run.config = replace(run.config, data=inputs.in_time_steps(run.config.data, raw, notes))
     all_raw = further_fields.beside(raw, further_fields.open_further(run.config), raw.name)
     all_fields, preparation = further_fields.prepared(run.config, all_raw)

@@ -64,7 +64,9 @@ class GapFiller:
         design = np.column_stack([amplitudes, np.ones(len(amplitudes))]).astype(matrix.dtype)
         inverse = np.linalg.pinv(design, rcond=1e-4)
         weights = np.zeros((design.shape[1], matrix.shape[1]), matrix.dtype)
-        for _ in range(_SWEEPS_WITH_GAPS):
+        if matrix.rotation:  # and so no gaps
+            weights[:] = matrix.rotation.maps(inverse)
+        for _ in range(0 if matrix.rotation else _SWEEPS_WITH_GAPS):
             weights, gappy = matrix.summed(partial(_regressed, design, inverse, weights))
             if not gappy:
                 break

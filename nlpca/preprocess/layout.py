@@ -17,6 +17,7 @@ from nlpca.preprocess.gaps import GapFiller, guide_columns, report_gaps
 from nlpca.preprocess.matching import checked_conversion, sampled_spread
 from nlpca.preprocess.samples import Samples, storable
 from nlpca.preprocess.series import for_fitting, for_projecting
+from nlpca.preprocess.short_records import mixture_of
 from nlpca.tiles.matrix import Index, TiledMatrix
 from nlpca.tiles.sums import ColumnStatistics, column_statistics, subtract_precisely
 from nlpca.times.axis import look_ahead
@@ -80,8 +81,9 @@ class Layout:
         check_flag("area_weights", area_weights)
         check_share("min_coverage", min_coverage, ends_allowed=True)
         array, n_row_axes = for_fitting(data, dim)
+        mixture = mixture_of(array, n_row_axes, area_weights)
         raw = TiledMatrix.of(array.data, n_row_axes)
-        found = column_statistics(raw)
+        found = _without_gaps(mixture.mean, len(raw)) if mixture else column_statistics(raw)
         kept = _usable_cells(found, min_coverage)
         occupied = labelled_like(array, array.dims[:n_row_axes], found.occupied)
         samples, rows = Samples.where(occupied, array.dims[0], look_ahead(array))
@@ -105,6 +107,8 @@ class Layout:
             matrix = _computed(layout._filled_and_recentred(matrix), array)
         else:
             layout._filler_or_rows = matrix
+        if mixture:
+            matrix.rotation = mixture.centred(rows, np.flatnonzero(kept))
         return layout, matrix if array.chunks else np.asarray(matrix), samples
 
     def to_matrix(self, data: Any, *, check_range: bool = True) -> tuple[Matrix, Samples]:
@@ -227,6 +231,11 @@ class Layout:
         grid = self.mask.copy()
         maps = xr.DataArray(values, grid.coords, (*rows.dims[:-1], *grid.dims), self.name)
         return maps.assign_coords(coords)
+
+
+def _without_gaps(mean: np.ndarray, n_rows: int) -> ColumnStatistics:
+    full = ~np.isnan(mean)
+    return ColumnStatistics(n_rows * mean, n_rows * full, np.ones(n_rows, bool), varies=full)
 
 
 def _usable_cells(found: ColumnStatistics, min_coverage: float) -> np.ndarray:

@@ -25,7 +25,8 @@ def share_at_bound(data: Any, dim: Hashable) -> float:
     field, n_sample_axes = for_fitting(data, dim)
     matrix = TiledMatrix.of(field.data, n_sample_axes)
     rows = np.arange(min(len(matrix), _MOST_SAMPLES))
-    values = np.asarray(matrix.select(rows, evenly(matrix.shape[1], _MOST_CELLS)))
+    cells = TiledMatrix.of(held.values, 1) if (held := matrix.sample()) else matrix
+    values = np.asarray(cells.select(rows, evenly(cells.shape[1], _MOST_CELLS)))
     values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
     piled, time = _n_piled(values), field[field.dims[0]]
     if TimeAxis.of(time).is_monthly:

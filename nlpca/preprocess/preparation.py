@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import attrs_of, described, prepared_attrs
+from nlpca.conventions.provenance import SPREAD, attrs_of, described, prepared_attrs
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.maps import along_valid_time, as_maps, in_order_of, map_dates, samples_first
 from nlpca.grids.regions import Span
 from nlpca.grids.regridding import coarsener, on_fitted_grid
 from nlpca.groups import nest, unnest
+from nlpca.notices import gaps_unreported
 from nlpca.options import check_flag
 from nlpca.parameters import Parameters
 from nlpca.preprocess import regressors
@@ -35,6 +37,7 @@ from nlpca.preprocess.matching import checked_conversion, converted, on_grid_of_
 from nlpca.preprocess.members import OFFSETS_KEPT, of_members
 from nlpca.preprocess.samples import storable
 from nlpca.preprocess.scaling import divided, fit_scale
+from nlpca.preprocess.short_records import mixed_maps, with_features
 from nlpca.preprocess.smoothing import smooth_121
 from nlpca.preprocess.trends import (
     Detrend,
@@ -45,7 +48,9 @@ from nlpca.preprocess.trends import (
     without_map_mean,
     without_trend,
 )
-from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.bands import in_bands, is_in_bands
+from nlpca.tiles.gram import Mixture
+from nlpca.tiles.matrix import TiledMatrix, known_of
 from nlpca.tiles.sums import column_means
 from nlpca.times.averaging import seasonal_means
 from nlpca.times.axis import TimeAxis
@@ -234,6 +239,10 @@ class Preparation(Parameters):
         if self.by_member and "member" in field.dims[1:]:  # they count as a part of the map
             leading = [name for name in field.dims[:n_leading] if name != "member"]
             field, n_leading = field.transpose(*leading, ...), len(leading)
+        elif self.acts_on_time_alone:
+            field = in_bands(field, n_leading)
+            if (prepared := self._fitted_in_one_read(field, n_leading, dim)) is not None:
+                return in_order_of(raw, prepared)
         fitted = _Fitted(dim=str(dim), **Cadence.of(TimeAxis.of(field))._asdict())
         if self.anomalies:
             dates = map_dates(field, n_leading)
@@ -506,6 +515,54 @@ class Preparation(Parameters):
             fitted.mean = described(mean)
             fitted.step, fitted.period = cadence_of(normals)
         return preparation
+
+    @property
+    def acts_on_time_alone(self) -> bool:
+        """Whether every cell's series is mixed by the same weights, whatever its values.
+
+        Then a large field is read only once for the preparation and all folds of a validation.
+
+        Examples
+        --------
+        >>> import nlpca
+        >>> nlpca.Preparation(detrend=2, season="DJF").acts_on_time_alone
+        True
+        """
+        mixes_cells = self.smooth_121 or self.detrend == "global_mean"
+        return not (mixes_cells or self.standardize or self.by_member)
+
+    def _fitted_in_one_read(
+        self, field: xr.DataArray, n_leading: int, dim: Hashable
+    ) -> xr.DataArray | None:
+        """`fit_transform` of a field in bands. None for any other, or one with gaps.
+
+        Fitted to the identity matrix, each step gives the weights by which it mixes the maps.
+        """
+        if not is_in_bands(field.data, n_leading):
+            return None
+        identity = with_features(field, n_leading, np.eye(prod(field.shape[:n_leading])))
+        with gaps_unreported():
+            identity = identity.rename(field.name).assign_attrs(field.attrs)
+            mixed = (twin := replace(self)).fit_transform(identity, dim=dim)
+        weights = {
+            k: x for k, x in vars(twin._state).items() if "feature" in getattr(x, "dims", ())
+        }
+        mixing, *stacks = (x.values.reshape(-1, x.shape[-1]) for x in (mixed, *weights.values()))
+        maps = mixed_maps(field, n_leading, np.vstack([*stacks, mixing.mean(axis=0)]))
+        if maps is None:
+            return None
+        *parts, (mean,) = np.split(maps, np.cumsum([len(stack) for stack in stacks]))
+        spread = sampled_spread(TiledMatrix.of(field.data, n_leading), parts[0][0])
+        self._fitted = replace(twin._state, spread=spread)
+        for (key, own), values in zip(weights.items(), parts, strict=True):
+            labels = {str(axis): own[axis].values for axis in own.dims[:-1]}
+            attrs = own.attrs | ({SPREAD: spread} if SPREAD in own.attrs else {})
+            found = as_maps(values, field, n_leading, **labels).rename(own.name)
+            setattr(self._fitted, key, found.assign_attrs(attrs))
+        prepared, n_row_axes = samples_first(self.transform(field, check_range=False), dim)
+        source = known_of(field.data)[n_leading]
+        known_of(prepared.data)[n_row_axes] = Mixture(source.record, mixing @ source.mixing, mean)
+        return prepared
 
     @property
     def _filter_window(self) -> int:

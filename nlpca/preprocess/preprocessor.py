@@ -81,7 +81,7 @@ class Preprocessor:
             return own.fit_transform(several.labelled(raw), dim=dim) if own else raw
 
         raw = several.by_name(as_input(data, dim))
-        preparations = several.unfitted(_for_each(list(raw), prepare))
+        preparations = several.unfitted(for_each(list(raw), prepare))
         fields = by_field(prepared, raw, preparations)
         if first_field(preparations) and dim not in first_field(fields).dims:
             dim = "time"  # it has been given its standard name
@@ -141,7 +141,7 @@ class Preprocessor:
         """Take raw data from now on, through a copy of the preparation that made the fitted."""
         if any(self.preparations.values()):
             raise InputError("This model has a preparation already. To change it, fit a new model.")
-        self.preparations = deepcopy(_for_each(list(self.layouts), preparation))
+        self.preparations = deepcopy(for_each(list(self.layouts), preparation))
 
     def as_given(self, parts: Mapping[str, Any]) -> Any:
         """Something of each field, in the form that `fit` got the fields: alone, or by name."""
@@ -274,7 +274,7 @@ def as_input(data: FieldData, dim: str) -> Maps:
     return several.as_fields(data, dim) or data
 
 
-def _for_each(names: list[str], prepare: Prepare) -> dict[str, Preparation | None]:
+def for_each(names: list[str], prepare: Prepare) -> dict[str, Preparation | None]:
     """Each field's preparation, where all may share one."""
     if not isinstance(prepare, Mapping):
         return dict.fromkeys(names, prepare)

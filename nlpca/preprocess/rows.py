@@ -6,7 +6,7 @@ import numpy as np
 
 from nlpca.memory import require_memory
 from nlpca.preprocess.layout import Matrix
-from nlpca.tiles.matrix import Index, TiledMatrix, Tiles, compact
+from nlpca.tiles.matrix import Index, Rotation, TiledMatrix, Tiles, compact
 
 _VALUES_AT_ONCE = 2**24
 
@@ -18,6 +18,8 @@ def tiled(rows: Matrix) -> TiledMatrix:
 
 def squared_lengths(rows: Matrix) -> np.ndarray:
     """(row,): each row's sum of squares."""
+    if rotation := tiled(rows).rotation:
+        rows = rotation.values
     n_rows = len(rows)
 
     def add_up(tiles: Tiles) -> tuple[np.ndarray]:
@@ -71,4 +73,11 @@ def _tiled_side_by_side(matrices: list[TiledMatrix], scales: list[float]) -> Til
         matrix, scale = sources[j]
         return np.asarray(matrix[row_parts[i]]) * scale
 
-    return TiledMatrix(row_parts, column_parts, read, (n_rows, start), dtype)
+    joined = TiledMatrix(row_parts, column_parts, read, (n_rows, start), dtype)
+    parts = [(x.rotation, scale) for x, scale in zip(matrices, scales, strict=True) if x.rotation]
+    if len(parts) == len(matrices):
+        joined.rotation = Rotation(
+            np.hstack([scale * own.values for own, scale in parts]),
+            lambda mixing: np.hstack([scale * own.maps(mixing) for own, scale in parts]),
+        )
+    return joined

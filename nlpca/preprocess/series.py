@@ -11,6 +11,7 @@ from nlpca.grids.axes import as_field, map_dims, named
 from nlpca.grids.cells import describe_grid
 from nlpca.grids.maps import with_years_ascending
 from nlpca.preprocess.matching import on_grid_of_mean
+from nlpca.tiles.bands import in_bands
 from nlpca.tiles.chunks import load_or_chunk
 from nlpca.times.axis import TimeAxis
 
@@ -50,7 +51,7 @@ def for_fitting(data: Any, dim: Hashable) -> tuple[xr.DataArray, int]:
         pooled = []
     if field.ndim == 1:
         raise InputError(f"The data has only the axis '{dim}'. It needs a map or features too.")
-    return field.transpose(dim, *pooled, ...), 1 + len(pooled)
+    return in_bands(field.transpose(dim, *pooled, ...), 1 + len(pooled)), 1 + len(pooled)
 
 
 def for_projecting(data: Any, grid: xr.DataArray, *, bare_fit: bool) -> xr.DataArray:

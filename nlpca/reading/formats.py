@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
+from xarray.backends import CachingFileManager, NetCDF4DataStore
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from nlpca.conventions.forecasts import MONTHLY_FORECASTS, is_chain_of_steps
 from nlpca.errors import InputError
 from nlpca.reading.choices import listed
 from nlpca.reading.classic_netcdf import is_cut_short
+from nlpca.tiles.chunks import READ_IN_PARTS
 
 PathLike = str | os.PathLike[str]
 
@@ -71,13 +74,40 @@ def open_whole(file: Path | str, variable: str | None = None) -> xr.Dataset:
             raise InputError(f"{file} is cut short. Download or copy it again.")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(multiple fill values|consolidated metadata)")
-            return xr.open_dataset(
-                file, engine="zarr" if file.is_dir() else "netcdf4", **_UNDECODED
-            )
+            if file.is_dir():
+                return xr.open_dataset(file, engine="zarr", **_UNDECODED)
+            return _open_netcdf(file)
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError, EOFError, KeyError) as error:
         raise _unreadable(file, error) from error
+
+
+def _open_netcdf(file: Path) -> xr.Dataset:
+    path, lock = str(file.absolute()), NETCDF4_PYTHON_LOCK
+    store = NetCDF4DataStore(CachingFileManager(_without_chunk_caches, path, mode="r", lock=lock))
+    dataset = xr.open_dataset(store, **_UNDECODED)
+    for name, variable in dataset.variables.items():
+        if _is_read_in_parts(store.ds[name]):
+            variable.encoding[READ_IN_PARTS] = True
+    return dataset
+
+
+def _without_chunk_caches(path: str, mode: Any) -> Any:
+    """With its cache, HDF5 reads a whole map for each band of it."""
+    import netCDF4
+
+    file = netCDF4.Dataset(path, mode)
+    for variable in filter(_is_read_in_parts, file.variables.values()):
+        variable.set_var_chunk_cache(0)
+    return file
+
+
+def _is_read_in_parts(variable: Any) -> bool:
+    """Whether it is a stack of maps, in chunks of whole lines that need no unpacking."""
+    stored = variable.chunking() if variable.ndim > 2 else None
+    has_whole_lines = isinstance(stored, list) and stored[-1] == variable.shape[-1]
+    return has_whole_lines and not any(variable.filters().values())
 
 
 def _open_url(url: str) -> xr.Dataset:

@@ -26,17 +26,19 @@ def fingerprint(raw: xr.DataArray) -> xr.Dataset:
     such a sum of the values' float32 bit patterns, which is exact in whatever order it is added up.
     """
     matrix = TiledMatrix.of(raw.data, 1)
-    n_maps, cells = len(matrix), np.arange(matrix.shape[1], dtype=np.uint64)
+    n_maps, cells = len(matrix), np.arange(matrix.shape[1], dtype=np.uint32)
 
     def add_up(tiles: Tiles) -> tuple[np.ndarray, ...]:
-        (count, total, squares), bits = np.zeros((3, n_maps)), np.zeros(n_maps, np.uint64)
+        (count, total, squares), bits = np.zeros((3, n_maps)), np.zeros(n_maps, np.uint32)
         for rows, columns, block in panels(tiles):
             present = np.isfinite(block)
-            values = np.where(present, block, np.float64(0))
-            count[rows] += present.sum(axis=1)
-            total[rows] += np.einsum("rc,c->r", values, 2 + np.cos(cells[columns]))
-            squares[rows] += np.einsum("rc,rc->r", values, values)
-            bits[rows] += values.astype(np.float32).view(np.uint32) @ (2 * cells[columns] + 1)
+            values = block if (is_full := present.all()) else np.where(present, block, 0)
+            count[rows] += block.shape[1] if is_full else present.sum(axis=1, dtype=np.uint16)
+            patterns = values.astype(np.float32, copy=False).view(np.uint32)
+            bits[rows] += np.einsum("rc,c->r", patterns, 2 * cells[columns] + 1)
+            values = values.astype(float, copy=False)
+            total[rows] += values @ (2 + np.cos(cells[columns], dtype=float))
+            squares[rows] += np.vecdot(values, values)
         return count, total, squares, bits
 
     count, total, squares, bits = matrix.summed(add_up)

@@ -87,7 +87,7 @@ def open_further(config: TrainConfig) -> dict[str, xr.DataArray]:
     raw = {}
     for name, data in data_configs(config).items():
         with named_for(name) as group:
-            raw[name] = inputs.open_raw(data, group)
+            raw[name] = inputs.open_fitted(data, group)
     return raw
 
 

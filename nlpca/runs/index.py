@@ -68,7 +68,7 @@ def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str,
                 "data.event_index=roni is computed from one record of SST, and goes with no other "
                 "index. Give a published RONI as data.index.path alone."
             )
-        found["oni"] = roni(_monthly(replace(data, **_TROPICS), raw))
+        found["oni"] = roni(_monthly(data, raw, _TROPICS))
     if data.season is not None and "index" in found and TimeAxis.of(found["index"]).span <= MONTH:
         found["index"] = seasonal_means(found["index"], season_months(data.season))
     return found
@@ -163,7 +163,7 @@ def _index_of_box(
     _require_one_record(raw)
     edges = [edge for lat, _ in wanted.boxes for edge in lat]
     lat = [max(min(edges) - _MARGIN, -90), min(max(edges) + _MARGIN, 90)]
-    fitted = _monthly(replace(data, lat=lat, lon=None), raw)
+    fitted = _monthly(data, raw, {"lat": lat, "lon": None})
     index = box_index(fitted, data.index.box, minus=data.index.minus)
     return _with_signed_phases(index, data.index.name or wanted.title, notes)
 
@@ -183,10 +183,13 @@ def _with_signed_phases(index: xr.DataArray, title: str, notes: Notes) -> dict[s
     return found
 
 
-def _monthly(data: DataConfig, raw: xr.DataArray) -> xr.DataArray:
+def _monthly(data: DataConfig, raw: xr.DataArray, region: dict[str, Any]) -> xr.DataArray:
     """Another region of the fitted file, as monthly means if it is finer."""
     resample = "monthly" if TimeAxis.of(raw).is_submonthly else data.resample
-    return open_raw(replace(data, cell_area=None, resample=resample))
+    is_whole = (data.lat, data.lon, data.time, data.cell_area) == (None,) * 4
+    if is_whole and resample == data.resample:  # a compressed file is then not unpacked again
+        return select_region(raw, **region)
+    return open_raw(replace(data, **region, cell_area=None, resample=resample))
 
 
 def _index_of_field(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
@@ -199,7 +202,7 @@ def _index_of_field(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[s
                 f"Neither its units nor its name says that {raw.name!r} is a temperature or a "
                 "pressure. If it is, give it a `units` attribute."
             )
-        whole = _monthly(replace(data, **_ENSO_REGION), raw)
+        whole = _monthly(data, raw, _ENSO_REGION)
         period: Any = data.time
         fitted = select_region(whole, time=period)
         if quantity == "pressure":

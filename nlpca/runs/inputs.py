@@ -23,6 +23,7 @@ from nlpca.reading.formats import is_url
 from nlpca.reading.index_files import read_index
 from nlpca.runs.config import DataConfig
 from nlpca.runs.notes import Notes
+from nlpca.tiles.bands import in_bands
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import is_dates
 
@@ -77,6 +78,12 @@ def open_raw(data: DataConfig, group: str = "data") -> xr.DataArray:
                 f"axis, '{levels.name}', holds {listed(levels.values)}."
             )
         return field.isel({levels.name: np.isin(levels, data.level)})
+
+
+def open_fitted(data: DataConfig, group: str = "data") -> xr.DataArray:
+    """`open_raw` for a field that will be read several times."""
+    raw = open_raw(data, group)
+    return in_bands(raw, 1 + ("member" in raw.dims[1:]))
 
 
 def in_time_steps(data: DataConfig, raw: xr.DataArray, notes: Notes) -> DataConfig:

@@ -85,7 +85,7 @@ class Run:
         """The main field as its source has it now. No URL is contacted but those in `moved`."""
         cure = "give it as moved.data=URL, moved.cell_area=URL or +moved.FIELD=URL"
         further_fields.refuse_stored_urls(self.config, self.moved.values(), cure)
-        return inputs.open_raw(self.config.data)
+        return inputs.open_fitted(self.config.data)
 
     def write(self, folder: Path) -> None:
         """Fill `folder`, replacing what an earlier run left there."""

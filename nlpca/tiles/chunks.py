@@ -16,6 +16,11 @@ from nlpca.tiles.matrix import Chunks, chunk_slices
 
 LOAD_BELOW = 500e6  # bytes
 TILE_BYTES = 42e6
+READ_IN_PARTS = "read_in_parts"
+"""The key of an encoding which says that a part of a stored chunk costs no more than its size."""
+
+# A Gram matrix costs in proportion to this for each value, and here as much as five reads.
+_MOST_MAPS = 2500
 
 
 def evenly(size: int, most: int) -> np.ndarray:
@@ -28,6 +33,11 @@ def is_small(n_bytes: float) -> bool:
     return n_bytes < LOAD_BELOW and (n_bytes < LOAD_BELOW / 10 or n_bytes < available_memory() / 6)
 
 
+def is_short(n_maps: int, n_cells: int) -> bool:
+    """Whether a record is best known by the Gram matrix of its maps."""
+    return n_maps <= _MOST_MAPS and n_maps < n_cells
+
+
 def load_or_chunk(field: xr.DataArray, *, load: bool | None = None) -> xr.DataArray:
     """The field in memory if it is there or is small, else in tiles made of whole stored chunks."""
     if field.variable._in_memory:
@@ -35,7 +45,7 @@ def load_or_chunk(field: xr.DataArray, *, load: bool | None = None) -> xr.DataAr
     if is_small(field.nbytes) if load is None else load:
         return field.compute()
     chunks = field.chunks or _stored_chunks(field)
-    merged = _merged(
+    merged = merged_chunks(
         chunks, field.dtype.itemsize, field.dims.index("time") if "time" in field.dims else 0
     )
     require_memory(
@@ -61,17 +71,24 @@ def map_tiles(change: Callable[[np.ndarray, tuple[slice, ...]], np.ndarray], arr
     return array.map_blocks(placed, name=name, meta=np.empty((0,) * array.ndim, array.dtype))
 
 
+def finest_chunks(shape: tuple[int, ...]) -> Chunks:
+    """The lines along the last axis, into which an array without stored chunks can be cut."""
+    return (*((1,) * size for size in shape[:-1]), (shape[-1],))
+
+
 def _stored_chunks(field: xr.DataArray) -> Chunks:
-    """The file's chunks; a file without any can be cut between any two lines of its last axis."""
-    stored = field.encoding.get("preferred_chunks") or {}
-    chunks = []
-    for dim, size in field.sizes.items():
-        step = min(stored.get(dim, size if dim == field.dims[-1] else 1), size)
-        chunks.append(tuple(min(step, size - start) for start in range(0, size, step)))
+    """The parts that a read should not cut: the file's chunks, unless bands cost no more."""
+    stored, n_maps = field.encoding.get("preferred_chunks") or {}, field.sizes.get("time", 1)
+    if field.encoding.get(READ_IN_PARTS) and is_short(n_maps, field.size // n_maps):
+        stored = {}
+    chunks = list(finest_chunks(field.shape))
+    for axis, (dim, size) in enumerate(field.sizes.items()):
+        if step := stored.get(dim):
+            chunks[axis] = tuple(min(step, size - start) for start in range(0, size, step))
     return tuple(chunks)
 
 
-def _merged(chunks: Chunks, itemsize: int, time_axis: int) -> Chunks:
+def merged_chunks(chunks: Chunks, itemsize: int, time_axis: int) -> Chunks:
     """Neighbouring chunks joined to tiles that span all times, or else the whole map, if they can.
 
     With either, a product with the matrix and one with its transpose share a single pass.

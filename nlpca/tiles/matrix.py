@@ -31,15 +31,26 @@ class ColumnSample(NamedTuple):
     values: np.ndarray
 
 
+class Rotation(NamedTuple):
+    """A matrix A in few columns: `values @ values.T` is A A'. `maps(mixing)` is `mixing @ A`."""
+
+    values: np.ndarray
+    maps: Callable[[np.ndarray], np.ndarray]
+
+
 @dataclass(eq=False)
 class TiledMatrix:
-    """A matrix whose tile `read(i, j)` lies at `row_parts[i]` and `column_parts[j]`."""
+    """A matrix whose tile `read(i, j)` lies at `row_parts[i]` and `column_parts[j]`.
+
+    Its maker may also know its `rotation`, with which a solver need not read it for its PCs.
+    """
 
     row_parts: Sequence[Index]
     column_parts: Sequence[Index]
     read: Callable[[int, int], np.ndarray]
     shape: tuple[int, int]
     dtype: np.dtype
+    rotation: Rotation | None = field(default=None, init=False, repr=False)
     _sample: Callable[[], ColumnSample] | None = field(default=None, init=False, repr=False)
 
     @classmethod
@@ -62,7 +73,10 @@ class TiledMatrix:
             block = task.compute(scheduler=get_sync)
             return block.reshape(math.prod(block.shape[:n_row_axes]), -1)
 
-        return cls(_flat_parts(row_axes), _flat_parts(column_axes), read, shape, array.dtype)
+        matrix = cls(_flat_parts(row_axes), _flat_parts(column_axes), read, shape, array.dtype)
+        if mixture := known_of(array).get(n_row_axes):
+            matrix._sample = lambda: mixture.sample
+        return matrix
 
     @property
     def size(self) -> int:
@@ -179,6 +193,17 @@ class TiledMatrix:
         return _assembled(pieces, self.shape, dtype or self.dtype)
 
 
+def known_of(array: Any) -> dict[Any, Any]:
+    """What reads have found out about a dask array, kept with it. A change to it renames it."""
+    return vars(array).setdefault(f"known of {array.name}", {}) if hasattr(array, "dask") else {}
+
+
+def place_tile(whole: np.ndarray, rows: Index, columns: Index, values: np.ndarray) -> None:
+    """Put a tile into its place in `whole`."""
+    scattered = not isinstance(rows, slice) and not isinstance(columns, slice)
+    whole[np.arange(len(whole))[rows, None] if scattered else rows, columns] = values
+
+
 def compact(index: np.ndarray) -> Index:
     """A slice in place of consecutive positions, since it needs no copy."""
     steps = index[1:] - index[:-1]
@@ -225,9 +250,7 @@ def _assembled(pieces: list[Tile], shape: tuple[int, int], dtype: np.dtype) -> n
     """One array from its pieces, which are let go one by one."""
     whole = np.empty(shape, dtype)
     while pieces:
-        rows, columns, block = pieces.pop()
-        scattered = not isinstance(rows, slice) and not isinstance(columns, slice)
-        whole[np.arange(shape[0])[rows, None] if scattered else rows, columns] = block
+        place_tile(whole, *pieces.pop())
     return whole
 
 

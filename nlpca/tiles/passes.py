@@ -47,9 +47,8 @@ def run_pass(
         ends = [len(items) * number // count for number in range(count + 1)]
         return [shared.run(list(items[start:end])) for start, end in pairwise(ends)]
 
-    scheduler = get_scheduler()
-    if nthreads := getattr(getattr(scheduler, "__self__", None), "nthreads", None):
-        parts = tasks(max(sum(nthreads().values()), _LEAST_CLUSTER_TASKS))
+    if n_threads := cluster_threads():
+        parts = tasks(n_threads)
         # A task may be run again after a worker is lost, so it must not change its inputs.
         joined = dask.delayed(lambda first, second: join(deepcopy(first), second))
         while len(parts) > 1:
@@ -62,7 +61,15 @@ def run_pass(
     n_threads = dask.config.get("num_workers", None) or min(allowed, _MOST_THREADS)
     release_freed_memory()  # a sixth of a large fit's peak
     with ThreadPoolExecutor(n_threads) as pool, blas.limit(limits=max(allowed // n_threads, 1)):
-        return reduce(join, dask.compute(*tasks(n_threads), scheduler=scheduler or pool))
+        return reduce(join, dask.compute(*tasks(n_threads), scheduler=get_scheduler() or pool))
+
+
+def cluster_threads() -> int:
+    """How many tasks a pass has on dask's current cluster; 0 if there is none."""
+    from dask.base import get_scheduler
+
+    nthreads = getattr(getattr(get_scheduler(), "__self__", None), "nthreads", None)
+    return max(sum(nthreads().values()), _LEAST_CLUSTER_TASKS) if nthreads else 0
 
 
 def require_readable(array: Any) -> None:

@@ -1,6 +1,7 @@
 """Sums down the columns of a matrix with gaps, a tile at a time."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
-from nlpca.tiles.matrix import TiledMatrix, Tiles, compact, panels
+from nlpca.tiles.matrix import Index, TiledMatrix, Tiles, compact, panels
 
 _NORMAL_EQUATIONS = 2**23  # elements of them that are held at once
 
@@ -77,8 +78,7 @@ def group_means(
     def add_up(tiles: Tiles) -> tuple[np.ndarray, np.ndarray]:
         total, count = np.zeros(shape), np.zeros(shape, count_type)
         for rows, columns, block in tiles:
-            for group in np.unique(groups[rows]):
-                chosen = compact(np.flatnonzero(groups[rows] == group))
+            for group, chosen in _by_group(groups[rows]):
                 part_total, part_count = _column_sums(block[chosen])
                 total[group, columns] += part_total
                 count[group, columns] += part_count.astype(count_type)
@@ -105,8 +105,7 @@ def group_sums(
             present = ~np.isnan(block)
             values = np.where(present, block, np.float64(0))
             _require_finite(values)
-            for group in np.unique(groups[rows]):
-                own = compact(np.flatnonzero(groups[rows] == group))
+            for group, own in _by_group(groups[rows]):
                 sums[group][:n_terms, columns] += terms[rows][own].T @ present[own].astype(float)
                 sums[group][n_terms:, columns] += factors[rows][own].T @ values[own]
         return sums
@@ -217,6 +216,13 @@ def rms(values: np.ndarray) -> float:
 def subtract_precisely(values: np.ndarray, mean: np.ndarray, out: np.ndarray | None) -> np.ndarray:
     """`values` less a float64 `mean`, rounded to their own precision only afterwards."""
     return np.subtract(values, mean, out=np.empty_like(values) if out is None else out)
+
+
+def _by_group(groups: np.ndarray) -> Iterator[tuple[int, Index]]:
+    """Each group, with its places."""
+    order = np.argsort(groups, kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        yield groups[places[0]], compact(places)
 
 
 def _column_sums(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

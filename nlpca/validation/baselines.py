@@ -1,16 +1,19 @@
 """The simple rules that an embedding with a classifier has to beat."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from nlpca.enso.coverage import IndexUnavailableError
+from nlpca.enso.boxes import NINO_BOXES
+from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
 from nlpca.enso.events import known_phase
 from nlpca.enso.indices import nino_index
+from nlpca.grids.regions import select_region
 from nlpca.notices import gaps_unreported
+from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import Data
 from nlpca.preprocess.several import by_name, first_field
 from nlpca.times.blocks import Folds
@@ -31,22 +34,29 @@ def baseline_index(
     raw, name = first_field(dated.fields), next(iter(by_name(dated.fields)))
     prepare = task.embedding.prepare
     prepare = prepare[name] if isinstance(prepare, Mapping) else prepare
-    fields = iter([raw])
-    if prepare is not None:
-        # The index is in kelvin, like the threshold of persistence.
-        plain, parts = replace(prepare, standardize=False), fields
-        if task.protocol == "blocked":
-            parts = (first_field(dated.split(test, dated.gap(task.lead))[0]) for test in folds.test)
-        check_range = task.embedding.check_range
-        fields = (
-            plain.fit(x, dim=dated.dim).transform(raw, check_range=check_range) for x in parts
-        )
     try:
+        if raw.size > first_field(dated.for_folds).size:  # so no other cells matter to the box's
+            covered_box(dated_map(raw, "Niño-3.4", "temperature"), "Niño-3.4", *NINO_BOXES["3.4"])
+            raw = select_region(raw, lat=(-15, 15), lon=(180, 250))
         with gaps_unreported():
+            fields = _prepared_by_fold(task, dated, folds, raw, prepare) if prepare else [raw]
             return np.array([dated.index_of(nino_index(field)) for field in fields])
     except IndexUnavailableError as error:
         _log.info("No Niño-3.4 or persistence baseline, unless `index` is given. %s", error)
         return None
+
+
+def _prepared_by_fold(
+    task: Classification, dated: DatedSamples, folds: Folds, raw: xr.DataArray, prepare: Preparation
+) -> Iterator[xr.DataArray]:
+    """`raw` by each fold's preparation, but in its own units, like the threshold of persistence."""
+    times, plain = [raw[dated.dim]], replace(prepare, standardize=False)
+    if task.protocol == "blocked":
+        gap = dated.gap(task.lead)
+        times = [first_field(dated.split(test, gap)[0])[dated.dim] for test in folds.test]
+    for time in times:
+        plain.fit(raw.sel({dated.dim: time.values}), dim=dated.dim)
+        yield plain.transform(raw, check_range=task.embedding.check_range)
 
 
 def simple_rules(

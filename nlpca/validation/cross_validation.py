@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,8 +118,7 @@ def cross_validate(
         n_repeats=n_repeats,
         seed=seed,
     )
-    whole = replace(embedding)
-    dated, rows = DatedSamples.fit(whole, anom, dim)
+    dated, rows = DatedSamples.fit(embedding, anom, dim)
     dated = dated.counted_for(phase)
     phases = task.phases_of(dated, phase)
     encoding = ClassEncoding.of(phases, target)
@@ -129,7 +127,7 @@ def cross_validate(
     index_values = baseline_index(task, dated, folds, index)
 
     attrs = {
-        **whole.preprocessor_.provenance,
+        **dated.model.preprocessor_.provenance,
         **phases_of(phase),
         "protocol": protocol,
         "embedding": type(embedding).__name__,
@@ -139,10 +137,10 @@ def cross_validate(
     }
     models = embedding, EOF(n_modes=max(search.dimensions), device=embedding.device)
     if protocol == "paper":
-        embeddings = (embed(model, rows, whole.timing_) for model in models)
+        embeddings = (embed(model, rows, dated.model.timing_) for model in models)
         ours, pca = (search_on_test_error(search, each, folds) for each in embeddings)
     else:
-        del rows, whole  # each fold makes its own, and needs the memory
+        del rows  # each fold makes its own, and needs the memory
         (ours, pca), folds = nested_search(search, models, dated, folds, dated.gap(lead))
 
     present = dated.labels_of(phase) if lead else None

@@ -12,11 +12,16 @@ import xarray as xr
 from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
+from nlpca.models.eof import EOF
+from nlpca.models.isomap import Isomap
+from nlpca.models.nlpca import NLPCA
 from nlpca.models.reducer import Reducer
 from nlpca.preprocess.layout import Matrix, Samples
-from nlpca.preprocess.preprocessor import Data, FieldData, as_input, without_tensor
+from nlpca.preprocess.preparation import Preparation
+from nlpca.preprocess.preprocessor import Data, FieldData, as_input, for_each, without_tensor
 from nlpca.preprocess.series import for_fitting
-from nlpca.preprocess.several import Maps, by_field, first_field, match_fields
+from nlpca.preprocess.several import Maps, by_field, by_name, first_field, match_fields
+from nlpca.preprocess.short_records import condensed
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.blocks import fold_gap
 from nlpca.times.calendar import date_keys
@@ -37,24 +42,26 @@ class DatedSamples:
     fields: Maps  # standard, each with a coordinate along its first axis
     order: np.ndarray  # where each time of the first stood in the caller's data
     samples: Samples
-    model: Reducer  # for its options
+    model: Reducer  # with its preprocessor fitted
+    for_folds: Maps  # the fields, or smaller ones in which the model finds the same scores
     by_month: bool = True
 
     @classmethod
     def fit(
         cls, model: Reducer, data: FieldData, dim: str, *, by_month: bool = True
     ) -> tuple[Self, Matrix]:
-        """Fit the preprocessor of `model` to all of `data`; also return the rows."""
+        """The samples that `model` makes of all of `data`, and their rows, perhaps rotated."""
         fields, order = _standard(as_input(data, dim), dim)
-        rows = model.fit_rows(fields, str(first_field(fields).dims[0]))
-        return cls(fields, order, model.samples_, replace(model), by_month), rows
+        small, whole = condensed_for(model, fields), replace(model)
+        rows = whole.fit_rows(small, str(first_field(fields).dims[0]))
+        return cls(fields, order, whole.samples_, whole, small, by_month), rows
 
     @classmethod
     def transform(cls, model: Reducer, data: FieldData, dim: str) -> tuple[Self, Matrix]:
         """The samples, and the rows, that a fitted `model` makes of new `data`."""
         fields, order = _standard(model.preprocessor_.select(data), dim)
         rows, samples = model.to_rows(fields)
-        return cls(fields, order, samples, model), rows
+        return cls(fields, order, samples, model, fields), rows
 
     def counted_for(self, phase: Data) -> Self:
         """The same in time steps, if both the samples and their labels are finer than months."""
@@ -109,8 +116,8 @@ class DatedSamples:
         is_plain = self.model.prepare is None and not isinstance(self.fields, dict)
         margin = self.look_back if is_plain else self.gap()
         return (
-            by_field(lambda field: field[distance(field) > gap], self.fields),
-            by_field(lambda field: field[distance(field) <= margin], self.fields),
+            by_field(lambda field: field[distance(field) > gap], self.for_folds),
+            by_field(lambda field: field[distance(field) <= margin], self.for_folds),
         )
 
     def rows_of(self, part: Samples) -> np.ndarray:
@@ -199,6 +206,21 @@ class DatedSamples:
                 f"{self.samples.frame.dims}. Select one series."
             )
         return values
+
+
+def condensed_for(model: Reducer, fields: Maps) -> Maps:
+    """Standard fields with their cells rotated into few features, if `model` cannot tell."""
+
+    def own(field: xr.DataArray, prepare: Preparation | None) -> xr.DataArray:
+        if prepare and not prepare.acts_on_time_alone:
+            return field
+        return condensed(*for_fitting(field, field.dims[0]), model.area_weights)
+
+    if type(model) not in (EOF, NLPCA, Isomap) or getattr(model, "rotation", None):
+        return fields
+    named = by_name(fields)
+    small = by_field(own, named, for_each(list(named), model.prepare))
+    return small if isinstance(fields, dict) else first_field(small)
 
 
 def _standard(data: Any, dim: str) -> tuple[Maps, np.ndarray]:

@@ -1,7 +1,9 @@
 """A forecaster's skill on years that it was not fitted to, beside four baselines."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,6 +12,7 @@ from nlpca.core.forecasting.inverse_model import inverse_model
 from nlpca.core.forecasting.mixing import mixing_weights
 from nlpca.core.forecasting.ridge import seasonal_spread
 from nlpca.core.lags import lag_windows
+from nlpca.enso.boxes import box_index, definition
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
 from nlpca.memory import require_memory
@@ -19,7 +22,9 @@ from nlpca.models.forecast.library import Learned
 from nlpca.models.forecast.regression import Departures
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
+from nlpca.preprocess.annual_cycle import cycle_at
 from nlpca.preprocess.preprocessor import FieldData
+from nlpca.preprocess.series import for_fitting
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.significance import significant
 from nlpca.statistics.skill import phase_of, skill_of
@@ -27,6 +32,7 @@ from nlpca.threads import one_thread
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_name, month_number
+from nlpca.validation.dated_samples import condensed_for
 
 BASELINES = ("persistence", "climatology", "linear_inverse_model", "autoregression")
 _LEVEL = 0.025  # one side of a 95% interval
@@ -101,15 +107,19 @@ def hindcast(
     smoothing = max(own.look_ahead if own else 0 for own in each_field(forecaster.prepare))
     window = fold_gap(ahead, look_ahead=smoothing, look_back=max(forecaster.lags))
     blocks, parts = _blocks(fields, window, n_folds, until), []
-    library = Learned(learned_library(forecaster, fields))
+    library = learned_library(forecaster, fields)
+    fields, box_mean = (fields, None) if library else _condensed(forecaster, fields)
     for year, leads in inputs.lead_years(forecaster.sorted_leads):
         reach, folds = int(year[-1]) + target_ahead, []
         for first, last in blocks:
             end = np.inf if until is not None else last + reach + ahead
             try:
                 with gaps_unreported():
-                    fitted = replace(forecaster, leads=leads.tolist(), library=library)
-                    fitted.fit(_cut(fields, first - ahead, end, inside=False))
+                    training = partial(_cut, first=first - ahead, last=end, inside=False)
+                    fitted = replace(forecaster, leads=leads.tolist(), library=Learned(library))
+                    if box_mean is not None:
+                        fitted = _with_series(fitted, box_mean, training(box_mean))
+                    fitted.fit(training(fields))
                     folds.append(_Fold(fitted, fields, first, last, window, reach))
             except InputError as error:
                 block = f"{month_name(first)} to {month_name(last)}"
@@ -125,6 +135,33 @@ def hindcast(
     if not result["n_verified"].any():
         raise InputError("No forecast can be verified: the target is unknown in all their months.")
     return result
+
+
+def _condensed(forecaster: Forecaster, fields: Maps) -> tuple[Maps, xr.DataArray | None]:
+    """Fields that are quicker to refit, and the raw mean of the target's box if they have lost it.
+
+    A target of maps needs the cells, and so does the floor of a field that is never negative.
+    """
+    target, prepare = forecaster._make_target(), forecaster.prepare
+    if target.is_field or isinstance(prepare, Mapping):
+        return fields, None
+    small = condensed_for(replace(forecaster.embedding, prepare=prepare), fields)
+    if isinstance(target.given, xr.DataArray) or "feature" not in target.own(small).dims:
+        return small, None
+    own, _ = for_fitting(target.own(fields), "time")
+    mean = box_index(own, target.given, minus=target.minus, is_anomaly=True)
+    if target.minus or definition(target.given).is_sst or mean.min() < 0:
+        return small, mean
+    return fields, None
+
+
+def _with_series(forecaster: Forecaster, mean: xr.DataArray, training: xr.DataArray) -> Forecaster:
+    """The forecaster of a box, given that box's `mean` against the climatology of `training`."""
+    prepare: Any = forecaster.prepare
+    if prepare and prepare.anomalies:
+        cycle = replace(prepare).fit(training.expand_dims("feature", -1)).climatology_
+        mean = mean.copy(data=mean.values - cycle_at(cycle, mean["time"])[:, 0])
+    return replace(forecaster, target=mean, minus=None, target_field=None)
 
 
 def _blocks(

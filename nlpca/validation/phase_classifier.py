@@ -356,9 +356,8 @@ class PhaseClassifier(Classification, Stored):
         self, anom: FieldData, phase: Data, dim: str
     ) -> tuple[DatedSamples, np.ndarray, dict[str, Any]]:
         """The samples, each one's phase, and the parameters of least test error."""
-        whole = replace(self.embedding)
-        dated, rows = DatedSamples.fit(whole, anom, dim)
-        dated = dated.counted_for(phase)
+        dated, rows = DatedSamples.fit(self.embedding, anom, dim)
+        dated, whole = dated.counted_for(phase), dated.model
         phases = self.phases_of(dated, phase)
         search = self.grid_search(phases, ClassEncoding.of(phases, self.target))
         counts = neighbour_counts(whole)

@@ -153,7 +153,7 @@ def held_out_variance(
     """
     _require_nlpca(model)
     check_count("n_folds", n_folds, least=2)
-    dated, rows = DatedSamples.fit(replace(model), data, dim, by_month=False)
+    dated, rows = DatedSamples.fit(model, data, dim, by_month=False)
     gap = _gap(dated, rows, n_folds)
     del rows
     sums = []

@@ -12,7 +12,6 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 
 import nlpca
 from nlpca.commands.train import train
@@ -53,21 +52,6 @@ def on_disk(monkeypatch):
     monkeypatch.setattr(tiled_matrix, "SAMPLE_VALUES", 120 * 1500)
 
 
-@pytest.fixture
-def reads(monkeypatch):
-    """The thread and the size of each read of maps from a NetCDF file, in this process."""
-    found, read = [], NetCDF4ArrayWrapper._getitem
-
-    def counted(variable, key):
-        values = read(variable, key)
-        if variable.variable_name == "sst":
-            found.append((threading.get_ident(), values.size))
-        return values
-
-    monkeypatch.setattr(NetCDF4ArrayWrapper, "_getitem", counted)
-    return found
-
-
 def assert_same_modes(model, exact):
     shares = model.explained_variance_ratio(), exact.explained_variance_ratio()
     np.testing.assert_allclose(*shares, rtol=1e-5)
@@ -75,9 +59,13 @@ def assert_same_modes(model, exact):
     assert errors.max() < 2e-3
 
 
-@pytest.mark.parametrize(("chunks", "most"), [(CHUNKS["time"], 5), (CHUNKS["space"], 4)])
+@pytest.mark.parametrize("chunks", CHUNKS.values())
 @pytest.mark.parametrize("compressed", [False, True])
-def test_a_fit_takes_few_reads(climate, exact, saved, on_disk, reads, chunks, most, compressed):
+@pytest.mark.parametrize(("longest", "most"), [(120, 2), (100, 5)], ids=["short", "long"])
+def test_a_fit_takes_few_reads(
+    climate, exact, saved, on_disk, reads, monkeypatch, chunks, compressed, longest, most
+):
+    monkeypatch.setattr("nlpca.tiles.chunks._MOST_MAPS", longest)
     path = saved(climate, encoding={"sst": {"chunksizes": chunks, "zlib": compressed}})
     with dask.config.set(num_workers=2):
         if compressed:
@@ -90,7 +78,7 @@ def test_a_fit_takes_few_reads(climate, exact, saved, on_disk, reads, chunks, mo
     assert_same_modes(model, exact)
 
 
-def test_a_run_takes_a_read_for_its_checksum_and_one_to_be_saved(
+def test_a_run_with_all_its_folds_takes_a_read_for_its_checksum_and_one_to_be_saved(
     climate,
     saved,
     on_disk,
@@ -99,8 +87,10 @@ def test_a_run_takes_a_read_for_its_checksum_and_one_to_be_saved(
     tmp_path,
 ):
     path = saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}})
-    train(configure("model=eof", "model.n_modes=10", f"data.path={path}"), tmp_path / "run")
-    assert sum(size for _, size in reads) <= (5 + 2) * climate.size
+    quick = "model.hidden=1", "model.n_members=2", "uncertainty.n_resamples=0"
+    run = train(configure(*quick, f"data.path={path}"), tmp_path / "run")
+    assert run.analyses["held_out"].sizes["fold"] == 5
+    assert sum(size for _, size in reads) <= (2 + 2) * climate.size
 
 
 @settings(max_examples=10)
@@ -157,10 +147,10 @@ def test_a_cluster_does_the_reading_and_outlives_a_killed_worker(
     distributed = pytest.importorskip("distributed")
     field = nlpca.open_field(saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}}))
 
-    def kill_once_in_the_third_pass(block):
+    def kill_once_in_the_second_pass(block):
         with (tmp_path / "readers").open("a") as log:
             print(os.getpid(), file=log)
-        if len((tmp_path / "readers").read_text().split()) > 2.5 * n_tiles:
+        if len((tmp_path / "readers").read_text().split()) > 1.5 * n_tiles:
             try:
                 (tmp_path / "killed").touch(exist_ok=False)
             except FileExistsError:
@@ -169,7 +159,7 @@ def test_a_cluster_does_the_reading_and_outlives_a_killed_worker(
         return block
 
     n_tiles = field.data.npartitions
-    field.data = field.data.map_blocks(kill_once_in_the_third_pass, meta=climate.values[:0])
+    field.data = field.data.map_blocks(kill_once_in_the_second_pass, meta=climate.values[:0])
     with (
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from nlpca import memory
 from nlpca.errors import NotEnoughMemoryError
+from nlpca.grids.axes import as_field
 from nlpca.grids.regions import area_mean
 from nlpca.models.eof import EOF
 from nlpca.preprocess.anomalies import anomalies, climatology
@@ -94,6 +95,6 @@ def test_tiles_are_whole_stored_chunks_whatever_the_axes_are_called(
     stored = field.rename(lat="latitude", lon="longitude", time="valid_time")
     path = saved(stored, encoding={"sst": {"chunksizes": chunks, "zlib": True}})
     with xr.open_dataarray(path) as own:
-        for lazy in (open_field(path), anomalies(own)):
+        for lazy in (open_field(path), as_field(own)):
             for sizes, chunk in zip(lazy.chunks, chunks, strict=True):
                 assert all(size % chunk == 0 for size in sizes[:-1])

@@ -25,14 +25,14 @@ def raw():
 def test_no_fitted_month_is_within_a_year_of_a_tested_window(raw, prepare, lags, reach, by_month):
     model = EOF(n_modes=2, prepare=prepare, lags=lags)
     dated, _ = DatedSamples.fit(model, raw, "time", by_month=by_month)
-    months = month_number(model.samples_.frame["time"])
+    months = month_number(dated.samples.frame["time"])
     for test in blocked_folds(dated.steps, 4, gap=dated.gap()).test:
         training, held_out = dated.split(test, dated.gap())
         first, last = months[test].min() - reach, months[test].max()
         for field in training.values():
             fitted = month_number(field["time"])
             assert ((fitted < first - 12) | (fitted > last + 12)).all()
-        assert set(np.flatnonzero(test)) <= set(dated.rows_of(model.to_rows(held_out)[1]))
+        assert set(np.flatnonzero(test)) <= set(dated.rows_of(dated.model.to_rows(held_out)[1]))
 
 
 def test_phases_are_classified_from_several_fields_with_lags(raw, tmp_path):

@@ -1,6 +1,6 @@
 """Leading EOFs of a centred (sample, feature) matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -55,6 +55,8 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
     projections of the rows, for float32 tiles to float32's precision.
     """
     device = torch.device(device)
+    if getattr(matrix, "rotation", None) and (basis := _from_rotation(matrix, n_modes, device)):
+        return basis
     short, long = sorted(matrix.shape)
     count, streamed = min(n_modes, short), isinstance(matrix, TiledMatrix)
     width = block_width(count, matrix)
@@ -85,6 +87,21 @@ def leading_eofs(matrix: Any, n_modes: int, device: torch.device | str) -> EOFBa
         variances=singular[:rank].square() / len(scores),
         total_variance=float(squares) / len(scores),
     )
+
+
+def _from_rotation(matrix: TiledMatrix, n_modes: int, device: torch.device) -> EOFBasis | None:
+    """The EOFs in one read, or None if the rotation's precision does not reach the last one."""
+    assert matrix.rotation
+    found = leading_eofs(matrix.rotation.values, n_modes, device)
+    reach = REACH[torch.float32 if matrix.dtype.itemsize < 8 else torch.float64]
+    if len(found.variances) < n_modes or found.variances[-1] < reach * found.variances[0]:
+        return None
+    maps = torch.from_numpy(matrix.rotation.maps(found.scores.T.cpu().numpy())).to(device)
+    # Scores regressed out of the rows are orthogonal but for rounding, which this removes.
+    factor = torch.linalg.cholesky(maps @ maps.T)
+    patterns = factor.inverse() @ maps
+    signs = mode_signs(patterns)
+    return replace(found, patterns=patterns.mul_(signs[:, None]), scores=found.scores * signs)
 
 
 def _leading_subspace(

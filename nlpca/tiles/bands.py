@@ -1,0 +1,79 @@
+"""A short record on disk, cut into bands of cells that each hold all its times."""
+
+import math
+import shutil
+import tempfile
+import uuid
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from nlpca.tiles.chunks import finest_chunks, is_short, merged_chunks
+from nlpca.tiles.matrix import TiledMatrix, Tiles, known_of, place_tile
+from nlpca.tiles.passes import cluster_threads
+
+
+def is_in_bands(array: Any, n_leading: int) -> bool:
+    """Whether `array` is on disk and short, and each of its tiles holds whole series."""
+    return _is_short_on_disk(array, n_leading) and max(array.numblocks[:n_leading]) == 1
+
+
+def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
+    """The field in bands, if it is short and on disk. Other tiles are copied to a temporary file.
+
+    So a compressed file is unpacked once. No copy is made on a cluster, whose workers could not
+    see it, or where it would take over half of the free space.
+    """
+    array = field.data
+    if not _is_short_on_disk(array, n_leading) or is_in_bands(array, n_leading):
+        return field
+    if "bands" not in (known := known_of(array)):
+        if cluster_threads() or shutil.disk_usage(tempfile.gettempdir()).free < 2 * array.nbytes:
+            return field
+        import dask.array
+
+        whole_series = [(size,) for size in array.shape[:n_leading]]
+        chunks = (*whole_series, *finest_chunks(array.shape[n_leading:]))
+        known["bands"] = dask.array.from_array(
+            _TemporaryCopy(array.copy(), n_leading),
+            merged_chunks(chunks, array.itemsize, 0),
+            name=f"nlpca-{uuid.uuid4().hex}",
+            meta=np.ndarray,
+        )
+    return field.copy(deep=False, data=known["bands"])
+
+
+def _is_short_on_disk(array: Any, n_leading: int) -> bool:
+    n_maps = math.prod(array.shape[:n_leading])
+    return hasattr(array, "dask") and n_leading > 0 and is_short(n_maps, array.size // n_maps)
+
+
+class _TemporaryCopy:
+    """An array in a file that goes when nothing refers to it any more."""
+
+    def __init__(self, array: Any, n_leading: int) -> None:
+        self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
+        folder, matrix = tempfile.mkdtemp(prefix="nlpca-"), TiledMatrix.of(array, n_leading)
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        path = self.path = Path(folder) / "values"
+        np.memmap(path, matrix.dtype, "w+", shape=matrix.shape)
+
+        def write(tiles: Tiles) -> list[np.ndarray]:
+            for tile in tiles:
+                # Mapped pages count as the process's memory, so each tile maps the file anew.
+                place_tile(np.memmap(path, matrix.dtype, "r+", shape=matrix.shape), *tile)
+            return []
+
+        matrix.summed(write)
+
+    def __getitem__(self, place: Any) -> np.ndarray:
+        if not hasattr(self, "path"):
+            return self.array[place].compute(scheduler="synchronous")
+        return np.array(np.memmap(self.path, self.dtype, "r", shape=self.shape)[place])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle may outlive the file, so it goes back to the array that was copied."""
+        return {name: value for name, value in vars(self).items() if name != "path"}

@@ -1,0 +1,164 @@
+"""A record with fewer times than cells, known from one read by its Gram matrix.
+
+Climatology, trend, seasons, filters and folds act on time alone: each turns the (time, cell) matrix
+X into P X. With the cells' weights W, any square L for which L L' = (X W)(X W)' is X W with its
+cells rotated, and P L has the same PCs and distances as P X W. Only maps need X again.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from nlpca.tiles.chunks import evenly
+from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles, compact, panels
+
+_SAMPLED_CELLS = 2039  # a prime, so as not to keep step with longitudes
+_PANEL_CELLS = 8192  # enough for a matrix product to run at its full rate
+
+
+@dataclass(eq=False)
+class ShortRecord:
+    """A matrix X whose tiles hold whole columns, and whose columns are either full or empty.
+
+    Each row is multiplied as its difference from its `references` row, which in turn is taken
+    from row 0. With the first map of each calendar month as the reference, neither the mean nor
+    the annual cycle takes up the digits of float32.
+
+    Attributes
+    ----------
+    gram : numpy.ndarray
+        Of the weighted differences.
+    sample : ColumnSample
+        Of the columns that hold values.
+    """
+
+    matrix: TiledMatrix
+    weights: np.ndarray
+    references: np.ndarray
+    gram: np.ndarray
+    sample: ColumnSample
+
+    @classmethod
+    def read(
+        cls, matrix: TiledMatrix, weights: np.ndarray, references: np.ndarray, mixing: np.ndarray
+    ) -> tuple[Self | None, Any]:
+        """The record and `maps(mixing)`, in one read. There is none if the matrix has gaps."""
+        sampled = np.zeros(matrix.shape[1], bool)
+        sampled[evenly(matrix.shape[1], _SAMPLED_CELLS)] = True
+        work = partial(_first_read, references, mixing, weights.astype(matrix.dtype), sampled)
+        gram, maps, kept = matrix.summed(work, lambda *both: list(map(operator.add, *both)))
+        if not 1e-25 < gram.trace() < 1e25 or not kept:  # a gap makes it NaN
+            return None, None
+        columns, values = (np.concatenate(parts, -1) for parts in zip(*kept, strict=True))
+        record = cls(matrix, weights, references, gram, ColumnSample(columns, values))
+        return record, _assembled(maps, matrix.shape[1])
+
+    def maps(self, mixing: np.ndarray) -> np.ndarray:
+        """`mixing @ X` for (map, time) weights, in float64 and in one read."""
+        pieces = self.matrix.summed(partial(_mixed_tiles, mixing), operator.add)
+        return _assembled(pieces, self.matrix.shape[1])
+
+    @cached_property
+    def rotated(self) -> np.ndarray:
+        """L, (time, at most as many), of the rows less the first."""
+        # Rows of equal length keep the small ones clear of the large ones' rounding.
+        lengths = np.sqrt(self.gram.diagonal())
+        divisor = np.where(lengths > 0, lengths, 1)
+        values, vectors = np.linalg.eigh(self.gram / np.outer(divisor, divisor))
+        kept = values > max(-2 * values[0], 1e-14 * values[-1])  # rounding gives either sign
+        differences = lengths[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+        return differences + differences[self.references]
+
+
+@dataclass(eq=False)
+class Mixture:
+    """The matrix `mixing @ X` of a record, such as its anomalies, and that matrix's `mean` row."""
+
+    record: ShortRecord
+    mixing: np.ndarray
+    mean: np.ndarray
+
+    def maps(self, mixing: np.ndarray) -> np.ndarray:
+        """`mixing` times this matrix, in one read of the record."""
+        return self.record.maps(mixing @ self.mixing)
+
+    def rotated(self) -> np.ndarray:
+        """The weighted rows in the record's rotated cells, apart from a constant row."""
+        return self.mixing @ self.record.rotated
+
+    def centred(self, rows: np.ndarray, columns: np.ndarray) -> Rotation:
+        """All rows in this order, centred and weighted, with these as the columns that are full."""
+        record, centred = self.record, self.mixing[rows] - self.mixing.mean(axis=0)
+
+        def maps(mixing: np.ndarray) -> np.ndarray:
+            return record.maps(mixing @ centred).take(columns, axis=1) * record.weights[columns]
+
+        return Rotation(centred @ record.rotated, maps)
+
+    @cached_property
+    def sample(self) -> ColumnSample:
+        columns, values = self.record.sample
+        return ColumnSample(columns, (self.mixing @ values).astype(values.dtype))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _first_read(
+    references: np.ndarray,
+    mixing: np.ndarray,
+    weights: np.ndarray,
+    sampled: np.ndarray,
+    tiles: Tiles,
+) -> list:
+    gram, maps, kept = np.zeros((len(references), len(references))), [], []
+    mixed = _mixer(mixing, references)
+    for columns, values in _full_columns(tiles):
+        differences = values.take(references, axis=0)
+        np.subtract(values, differences, out=differences)
+        maps.append((columns, mixed(values, differences)))
+        if (chosen := sampled[columns]).any():
+            kept.append((columns[chosen], values[:, chosen]))
+        differences *= weights[columns]
+        gram += differences @ differences.T
+        if not np.isfinite(gram.trace()):
+            break
+    return [gram, maps, kept]
+
+
+def _mixed_tiles(mixing: np.ndarray, tiles: Tiles) -> list:
+    mixed = _mixer(mixing, np.zeros(mixing.shape[1], int))
+    return [(columns, mixed(values, values - values[0])) for _, columns, values in panels(tiles)]
+
+
+def _full_columns(tiles: Tiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Wide panels without their empty columns: which columns are left, and their values."""
+    for _, part, tile in tiles:
+        full = ~np.isnan(np.fmax.reduce(tile)) if np.isnan(tile[0]).any() else slice(None)
+        places = np.arange(tile.shape[1])[full]
+        for chosen in np.array_split(places, len(places) // _PANEL_CELLS + 1):
+            at = compact(chosen)
+            yield np.r_[part][chosen], tile[:, at] if isinstance(at, slice) else tile.take(at, 1)
+
+
+def _mixer(mixing: np.ndarray, references: np.ndarray) -> Callable[..., np.ndarray]:
+    """`mixing @ values`, in which only the differences from the references lose precision."""
+    firsts, rows = np.unique(references), np.arange(len(references))
+    is_first = np.isin(rows, firsts)
+    of_firsts = mixing @ (np.where(is_first, rows, references)[:, None] == firsts)
+    of_differences = np.where(is_first, 0, mixing)
+
+    def mixed(values: np.ndarray, differences: np.ndarray) -> np.ndarray:
+        return of_firsts @ values[firsts] + of_differences.astype(values.dtype) @ differences
+
+    return mixed
+
+
+def _assembled(pieces: list[tuple[Index, np.ndarray]], n_columns: int) -> np.ndarray:
+    maps = np.full((len(pieces[0][1]), n_columns), np.nan)
+    while pieces:
+        columns, values = pieces.pop()
+        maps[:, columns] = values
+    return maps
