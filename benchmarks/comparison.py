@@ -1,6 +1,8 @@
 """Regridding, ENSO's asymmetry and the compare command, against what a user would write."""
 
+import os
 import tempfile
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,17 +27,54 @@ def run(scale: int) -> None:
 
 
 def run_large() -> None:
-    """Thirty records of 165 years at 2 degrees, one after another, against one of them."""
+    """A folder of 103 runs of 165 years at 5 degrees, one after another, against one of them."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for seed in range(30):
-            nlpca.simulated_pacific(seed=seed, years=(1850, 2014)).to_netcdf(folder / f"{seed}.nc")
-        one, thirty = (measure_process(folder, _COMMAND, f"records={x}.nc") for x in ("0", "*"))
-    assert "failed" not in thirty.result
-    report("compare.py, one record of 165 years", one, {})
-    ratios = thirty.seconds / one.seconds, thirty.megabytes / one.megabytes
+        (folder / "runs").mkdir()
+        observed, runs = _archive()
+        observed.to_netcdf(folder / "observed.nc")
+        for number, run in enumerate(runs):
+            run.to_netcdf(folder / f"runs/{number}.nc")
+        one, every = (
+            measure_process(folder, _COMMAND, f"records=[observed.nc,{path}]")
+            for path in ("runs/0.nc", "runs")
+        )
+    assert "failed" not in every.result and "[104/104]" in every.result
+    report("compare.py, one run of 165 years", one, {})
+    ratios = every.seconds / one.seconds, every.megabytes / one.megabytes
     note = "{:.1f} times the time of one, and {:.2f} times its memory".format(*ratios)
-    report("compare.py, thirty records", thirty, {}, note)
+    report("compare.py, 103 runs", every, {}, note)
+
+
+def _archive() -> tuple[xr.DataArray, Iterator[xr.Dataset]]:
+    """ERSSTv5 and the CMIP6 runs if NLPCA_DATA_DIR holds them, or else simulated ones."""
+    path = Path(os.environ.get("NLPCA_DATA_DIR", ""), "cmip6_sst_pcs_1850-2014.nc")
+    if not path.exists():
+        grid = {"lat": np.arange(-22.5, 25, 5), "lon": np.arange(137.5, 285, 5)}
+        like = xr.DataArray(np.zeros((10, 30)), grid)
+
+        def simulated(seed: int, years: tuple[int, int]) -> xr.DataArray:
+            return nlpca.regrid(nlpca.simulated_pacific(seed=seed, years=years), like=like)
+
+        return simulated(103, (1950, 2022)), (
+            simulated(n, (1850, 2014))
+            .to_dataset()
+            .assign_attrs(source_id=f"model {n % 40}", variant_label=f"r{n // 40}")
+            for n in range(103)
+        )
+    data = xr.load_dataset(path)
+
+    def field(pcs: xr.DataArray) -> xr.DataArray:
+        maps = xr.dot(pcs.reset_coords(drop=True).astype("f4"), data.eofs, dim="mode")
+        return maps.sel(lat=slice(-30, 30)).rename("sst").assign_attrs(units="K")
+
+    observed = data.observed_pcs.rename(observed_time="time").sel(time=slice("1950", "2022"))
+    return field(observed), (
+        field(run)
+        .to_dataset()
+        .assign_attrs(source_id=run.model.item(), variant_label=run.variant.item())
+        for run in data.pcs
+    )
 
 
 def _regridding(sst: xr.DataArray) -> None:

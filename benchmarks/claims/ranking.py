@@ -23,6 +23,16 @@ def archive(reference: Record, model: Record) -> Callable[[int], dict[str, xr.Da
     return records
 
 
+def forced(seed: int) -> dict[str, xr.DataArray | list[xr.DataArray]]:
+    """The runs of each model share a forcing, which makes half of their variance."""
+    noise = (red(100 * seed + number) for number in range(100))
+    records: dict = {"reference": next(noise)}
+    for count in _MEMBERS:
+        forcing = next(noise)
+        records[str(count)] = [(forcing + next(noise)) / 2**0.5 for _ in range(count)]
+    return records
+
+
 def halved(record: Record) -> Record:
     """The same with a PC 1 that stands clear of the rest, as ENSO's does."""
     return lambda seed: record(seed) * ([1] + [0.5] * 9)
@@ -44,7 +54,7 @@ TRIAL = Trial(
         "`compare`: three models as a whole bend otherwise",
     ],
     ask=differ,
-    nulls={name: archive(record, record) for name, record in _KINDS.items()},
+    nulls={name: archive(record, record) for name, record in _KINDS.items()} | {"forced": forced},
     true={
         "linear models of a bent reference": archive(bent, red),
         "the same, with later series half as large": archive(halved(bent), halved(red)),

@@ -22,9 +22,10 @@ from nlpca.runs.comparison_records import listed_records
 from nlpca.runs.config import build, literal
 from nlpca.runs.fingerprint import digest, fingerprint
 from nlpca.runs.inputs import named_as_typed
-from nlpca.validation.comparison import Comparison, gathered
+from nlpca.validation.comparison import Comparison, Reference
 
 _ROWS = "nlpca_rows"  # deleted in the end, so not a name that users' folders have
+_LOST = "Its job did not finish. It may lack time or memory."
 # No one series could be regressed out of every record.
 _STEPS = [each.name for each in fields(Preparation) if not each.name.startswith("regress_out")]
 
@@ -59,23 +60,21 @@ class Jobs:
     def fit_reference(self) -> None:
         """Find what every job starts from."""
         try:
-            self.reference = self.comparison.fit_reference(self._open(0))
+            self.reference = Reference(self._open(0), self.comparison)
         except InputError as error:
             raise InputError(f"The reference, the first record, is unusable. {error}") from error
 
     def run(self, number: int) -> None:
         """Write one record's row or, whatever goes wrong with it, the cause."""
-        name, model = (self.config.records[number][key] for key in ("name", "model"))
+        progress = f"[{number + 1}/{len(self)}] {self.config.records[number]['name']}"
         try:
-            row = self.comparison.measure(raw := self._open(number), self.reference, model)
+            row = self.reference.measure(raw := self._open(number))
             row.attrs["checksum"] = digest(fingerprint(raw))
         except Exception as error:
-            cause = f"{error}" if isinstance(error, InputError) else f"{error!r}"
-            write_text(self.rows / f"{number}.txt", cause)
-            print(f"[{number + 1}/{len(self)}] {name} failed.", flush=True)
-        else:
-            write_netcdf(self.rows / f"{number}.nc", row)
-            print(f"[{number + 1}/{len(self)}] {name}", flush=True)
+            cause = str(error) if isinstance(error, InputError) else repr(error)
+            row, progress = xr.Dataset(attrs={"failure": cause}), f"{progress} failed."
+        write_netcdf(self.rows / f"{number}.nc", row)
+        print(progress, flush=True)
         gc.collect(1)  # the fit's reference cycles hold this record's field
 
     def run_in_turn(self) -> None:
@@ -85,16 +84,12 @@ class Jobs:
 
     def outcomes(self) -> tuple[dict[str, xr.Dataset], dict[str, str]]:
         """By name: the rows that were written, and why each other record has none."""
-        rows, failures = {}, {}
+        rows, lost = {}, xr.Dataset(attrs={"failure": _LOST})
         for number, record in enumerate(self.config.records):
-            row, cause = (self.rows / f"{number}.{kind}" for kind in ("nc", "txt"))
-            if row.exists():
-                rows[record["name"]] = xr.load_dataset(row)
-            elif cause.exists():
-                failures[record["name"]] = cause.read_text(encoding="utf-8")
-            else:
-                failures[record["name"]] = "Its job did not finish. It may lack time or memory."
-        return rows, failures
+            path = self.rows / f"{number}.nc"
+            rows[record["name"]] = xr.load_dataset(path) if path.exists() else lost
+        failures = {name: row.attrs["failure"] for name, row in rows.items() if not row}
+        return {name: row for name, row in rows.items() if row}, failures
 
     def _open(self, number: int) -> xr.DataArray:
         data, record = self.config.data, self.config.records[number]
@@ -122,14 +117,13 @@ def compare_files(
             rows, failures = jobs.outcomes()
         finally:
             shutil.rmtree(jobs.rows, ignore_errors=True)
-        names = [record["name"] for record in jobs.config.records]
-        if names[0] in failures:
-            raise InputError(f"The reference, {names[0]}, has no result. {failures[names[0]]}")
+        models = {record["name"]: record["model"] for record in jobs.config.records}
+        if (first := next(iter(models))) in failures:
+            raise InputError(f"The reference, {first}, has no result. {failures[first]}")
         checksums = {name: row.attrs["checksum"] for name, row in rows.items()}
         settings = OmegaConf.to_yaml(literal(asdict(jobs.config) | {"checksums": checksums}))
         folders.clear_evaluation(folder)
         write_text(folder / folders.CONFIG, settings)
-        write_netcdf(folder / folders.RESULTS, result := gathered(rows))
-        notes = {name: row.attrs["note"] for name, row in rows.items()} | failures
-        write_report(result, {name: notes[name] for name in names}, jobs.config, settings, folder)
+        write_netcdf(folder / folders.RESULTS, result := jobs.reference.gathered(rows, models))
+        write_report(result, failures, jobs.reference.samples, jobs.config, settings, folder)
     return result

@@ -1,7 +1,7 @@
 """The attributes that results inherit from their data."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import xarray as xr
 
@@ -15,6 +15,27 @@ SPREAD = "standard_deviation"
 """A climatology's attribute for the standard deviation of the raw values about their time mean."""
 
 _DESCRIPTION = ("units", "units_metadata", "long_name", "standard_name", "source", "base")
+
+
+class ModelRun(NamedTuple):
+    """CMIP's attributes that say which run a file or a field is of. Each is "" if it is absent."""
+
+    source_id: str = ""
+    variant_label: str = ""
+    experiment_id: str = ""
+
+    @classmethod
+    def of(cls, data: object) -> Self:
+        return cls(*(str(getattr(data, "attrs", {}).get(name, "")) for name in cls._fields))
+
+    def model_among(self, runs: Iterable[Self]) -> str:
+        """The model's name, with the experiment if some of its `runs` are of another."""
+        experiments = {run.experiment_id for run in runs if run.source_id == self.source_id}
+        return (
+            f"{self.source_id} {self.experiment_id}".strip()
+            if len(experiments) > 1
+            else self.source_id
+        )
 
 
 def attrs_of(data: Any, *names: str) -> dict[Any, Any]:

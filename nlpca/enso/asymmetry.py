@@ -1,7 +1,7 @@
 """How unlike a mode's two phases are: its bend and, for ENSO, alpha and the E and C indices."""
 
 import logging
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.sparse.linalg import svds
 
 from nlpca.conventions.provenance import source_of
+from nlpca.conventions.units import quantity_of
 from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims
@@ -17,21 +18,10 @@ from nlpca.grids.regridding import regrid
 from nlpca.options import check_count, check_share
 from nlpca.preprocess.layout import Layout
 from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.trends import Detrend
-from nlpca.statistics.bend import (
-    N_PCS,
-    Estimate,
-    as_bend_map,
-    bend_maps,
-    interval,
-    refitted,
-    square_weights,
-    welch_p,
-    without_each,
-)
+from nlpca.preprocess.trends import Detrend, trend_degree
+from nlpca.statistics.bend import N_PCS, Anomalies, as_bend_map, square_weights
+from nlpca.statistics.estimates import Estimate, edge_widening, interval, welch_p
 from nlpca.statistics.moving_windows import MovingWindows
-from nlpca.times.axis import TimeAxis
-from nlpca.times.blocks import jackknife
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +62,7 @@ def asymmetry(
     events lie further east than cold ones, and about -0.3 in observations. The eastern and central
     Pacific indices are E = (PC1 - PC2) / sqrt 2 and C = (PC1 + PC2) / sqrt 2 (Takahashi et al.
     2011). Intervals come from a jackknife that leaves out four years at a time, and refits the
-    EOFs.
+    trend and the EOFs.
 
     Parameters
     ----------
@@ -86,7 +76,8 @@ def asymmetry(
         The region of the EOFs, or as much of it as the field holds; None is all. "auto" is
         20S-20N, 140E-80W where that gives an alpha, and otherwise all.
     detrend : {False, True, 1, 2, 3, "global_mean"}
-        As for `anomalies`. Left in, the warming of a long record can take the place of EOF 2.
+        The degree of the polynomial in time that each cell loses, or "global_mean" to subtract each
+        map's mean. Left in, the warming of a long record can take the place of EOF 2.
     window : int, optional
         Also measure each run of so many years, from 10 to two thirds of the record.
     level : float
@@ -100,8 +91,8 @@ def asymmetry(
         - `bend_size`, its interval `bend_size_low` and `bend_size_high`, the `bend_p_value` of no
           bend, and `bend_map`, whose root mean square is that size.
         - `alpha`, its interval `alpha_low` and `alpha_high`, its `alpha_error` with that error's
-          `degrees_of_freedom`, and the two-sided `p_value` of alpha = 0. They are NaN, with a
-          warning, unless the field is SST that covers 5S-5N, 160E-90W.
+          `degrees_of_freedom`, and the two-sided `p_value` of alpha = 0. They are NaN unless the
+          field is SST that covers 5S-5N, 160E-90W; a warning says why, if it might be such SST.
         - With an alpha, `e_index` and `c_index`, which are (time,), and `eofs_mix`: True, with a
           warning, if EOF 2 is not separated from EOF 3, so that all three are unreliable.
         - With `window`, along `middle_year`: `window_bend`, as a multiple of the whole record's,
@@ -118,17 +109,20 @@ def asymmetry(
     """
     check_share("level", level)
     check_count("seed", seed, least=0)
+    for name, span in (("lat", lat), ("lon", lon)):
+        if isinstance(span, str) and span != "auto":
+            raise InputError(f"{name} must be a pair of degrees, None or 'auto', not {span!r}.")
     try:
         record = _Record.of_pacific(anom, lat, lon, detrend)
     except IndexUnavailableError as error:
         lat, lon = (None if isinstance(span, str) else span for span in (lat, lon))
-        record = _Record(as_field(anom), lat, lon, detrend)
-        _log.warning("No alpha, only the bend. %s", error)
+        record = _Record(field := as_field(anom), lat, lon, detrend)
+        explain_lack_of_alpha(field, error)
     result = record.bend(level) | record.alpha(level)
     if result["eofs_mix"]:
         _log.warning("EOF 2 is not separated from EOF 3, so alpha is unreliable. Go by the bend.")
     if window is not None:
-        result |= record.through_time(MovingWindows(record.samples, window), seed)
+        result |= record.through_time(MovingWindows(record.anomalies.samples, window), seed)
     if model is not None:
         result |= peak_longitudes(model)
     return xr.Dataset(result, attrs={"level": level, **record.source})
@@ -140,47 +134,49 @@ def enso_alpha(field: xr.DataArray, *, detrend: Detrend = 2, level: float = 0.9)
     return xr.Dataset(record.alpha(level), attrs={"level": level, **record.source})
 
 
+def explain_lack_of_alpha(field: xr.DataArray, cause: Exception) -> None:
+    """Warn, unless the field is plainly of another quantity or place than ENSO's."""
+    try:
+        select_region(field, lat=_EQUATOR, lon=_NEEDED_LON)
+    except InputError:
+        return
+    if quantity_of(field) == "temperature" or "units" not in field.attrs:
+        _log.warning("No alpha, only the bend. %s", cause)
+
+
 class _Record:
-    """A region's anomalies as weighted rows, with their leading PCs."""
+    """A region's anomalies, with their leading EOFs."""
 
     def __init__(self, field: xr.DataArray, lat: Span, lon: Span, detrend: Detrend) -> None:
         if lat is not None or lon is not None:
             field = select_region(field, lat=lat, lon=lon)
         if field.chunks is not None and map_dims(field):  # too large to load, and EOFs are smooth
             field = regrid(field, _blank(np.arange(-89.0, 90, 2), np.arange(1.0, 360, 2), lat, lon))
-        TimeAxis.of(field).year_blocks()  # a shorter member's own climatology would hold its events
         prepared = Preparation(by_member=True, detrend=detrend).fit_transform(field.compute())
-        self.layout, rows, self.samples = Layout.fit(prepared, dim=str(prepared.dims[0]))
-        self.rows, self.blocks = np.asarray(rows), self.samples.year_blocks()
-        self.pcs, self.patterns = _leading_pcs(self.rows)
+        self.layout, rows, samples = Layout.fit(prepared, dim=str(prepared.dims[0]))
+        pcs, self.patterns = _leading_pcs(np.asarray(rows))
+        self.anomalies = Anomalies(rows, pcs, samples, trend_degree(detrend))
         self.source = source_of(field)
         self.box_sums: np.ndarray | None = None  # of each EOF, over the box that fixes its sign
 
     @classmethod
     def of_pacific(cls, anom: xr.DataArray, lat: Any, lon: Any, detrend: Detrend) -> "_Record":
         """A record that has an alpha, or else `IndexUnavailableError`."""
-        for name, span in (("lat", lat), ("lon", lon)):
-            if isinstance(span, str) and span != "auto":
-                raise InputError(f"{name} must be a pair of degrees, None or 'auto', not {span!r}.")
         lat, lon = _LAT if isinstance(lat, str) else lat, _LON if isinstance(lon, str) else lon
         field = dated_map(anom, _NAME, "temperature")
         _require_equator(field)
         _require_equator(select_region(field.isel(time=slice(2)), lat=lat, lon=lon))
         record = cls(field, lat, lon, detrend)
-        mask = record.layout.mask
+        mask, (west, east) = record.layout.mask, _SIGN_LON
         lat, lon = (mask[axis].broadcast_like(mask).values[mask.values] for axis in ("lat", "lon"))
-        inside = (
-            (abs(lat) <= _EQUATOR[1]) & (lon % 360 >= _SIGN_LON[0]) & (lon % 360 <= _SIGN_LON[1])
-        )
+        inside = (abs(lat) <= _EQUATOR[1]) & (lon % 360 >= west) & (lon % 360 <= east)
         if not inside.any():
-            raise IndexUnavailableError(
-                f"{_NAME} needs data in 5S-5N, 160E-150W, and there is none."
-            )
+            raise IndexUnavailableError(f"{_NAME} needs data in Niño-4's box, and there is none.")
         record.box_sums = record.patterns @ (inside * record.layout.weights)
         return record
 
     def bend(self, level: float) -> dict[str, Any]:
-        bend = Estimate.of_bend(self.rows, self.pcs, self.blocks)
+        bend = self.anomalies.bend()
         low, high = bend.size_interval(level)
         return {
             "bend_size": bend.size,
@@ -193,47 +189,54 @@ class _Record:
     def alpha(self, level: float) -> dict[str, Any]:
         if self.box_sums is None:
             return NO_ALPHA
-        alpha, first, second = _fit(self.pcs, self.box_sums)
-        error = jackknife(self._alphas(without_each(self.blocks)))
+        data = self.anomalies
+        alphas = self._alphas(data, [data.whole, *data.without_each_block()])
+        alpha, error = alphas[0], Estimate(alphas[0], alphas[1:]).error
         numbers = alpha, *interval(alpha, *error, level), *error, welch_p(alpha, error)
-        found = dict(zip(_ALPHA, numbers, strict=True))
+        found: dict[str, Any] = dict(zip(_ALPHA, numbers, strict=True))
+        first, second = self._signed_pcs(data, data.whole)
         for name, index in (("e", first - second), ("c", first + second)):
             attrs = {"long_name": f"{name.upper()} index", **self.source}
-            found[f"{name}_index"] = self.samples.label(index / np.sqrt(2)).assign_attrs(attrs)
-        return found | {"eofs_mix": self._eofs_mix()}
+            found[f"{name}_index"] = data.samples.label(index / np.sqrt(2)).assign_attrs(attrs)
+        return found | {"eofs_mix": _eofs_mix(data)}
 
     def through_time(self, windows: MovingWindows, seed: int) -> dict[str, Any]:
-        whole = bend_maps(self.rows, self.pcs, [self.blocks >= 0])[0]
-        maps = np.vstack(
-            [
-                bend_maps(self.rows[own], self.pcs[own], [np.arange(len(own))])
-                for own in windows.rows
-            ]
-        )
-        refits = bend_maps(self.pcs, self.pcs, without_each(windows.blocks))
+        # A window's own trend would take more of its bend than the whole record's took.
+        data = replace(self.anomalies, trend_degree=0)
+        whole, *maps = (data.bend_maps([part])[0] for part in [data.whole, *windows.rows])
+        refits = replace(data, rows=data.pcs).bend().refits
+        first, later = data.pcs[:, 0], data.pcs[:, 1:]
+        effects = square_weights(first / first.std())[:, None] * later  # each sample's, on the bend
+        widening = edge_widening(effects, data.samples.year_blocks())
         found = {
             "window_bend": windows.label(maps @ whole / (whole @ whole)),
             "window_bend_size": windows.label(np.linalg.norm(maps, axis=1)),
-            "change_p_value": windows.change_p_value(refits, seed),
+            "change_p_value": windows.change_p_value(refits, widening, seed),
         }
         if self.box_sums is not None:
-            refits = self._alphas(without_each(windows.blocks))[:, None]
-            found["window_alpha"] = windows.label(self._alphas(windows.rows))
-            found["alpha_change_p_value"] = windows.change_p_value(refits, seed)
+            refits = self._alphas(data, data.without_each_block())[:, None]
+            found["window_alpha"] = windows.label(self._alphas(data, windows.rows))
+            found["alpha_change_p_value"] = windows.change_p_value(refits, widening, seed)
         return found
 
-    def _alphas(self, subsets: Iterable[np.ndarray]) -> np.ndarray:
-        assert self.box_sums is not None
-        return np.array([_fit(self.pcs[subset], self.box_sums)[0] for subset in subsets])
+    def _signed_pcs(self, data: Anomalies, part: np.ndarray) -> np.ndarray:
+        """(2, sample): a part's standardised PCs 1 and 2, of EOFs that are positive in the box."""
+        pcs, axes = data.own_pcs(part)
+        return (pcs / np.copysign(pcs.std(0), self.box_sums @ axes)).T
 
-    def _eofs_mix(self) -> bool:
-        """Whether PCs 2 and 3 may have one variance, whichever way their plane is turned."""
-        if self.pcs.shape[1] < 3:
-            return False
-        second, third = self.pcs[:, 1:3].T
-        contrasts = np.c_[second**2 - third**2, 2 * second * third]
-        refits = np.array([contrasts[kept].mean(0) for kept in without_each(self.blocks)])
-        return Estimate(contrasts.mean(0), refits).p_value > _SEPARATED
+    def _alphas(self, data: Anomalies, parts: list[np.ndarray]) -> np.ndarray:
+        pairs = (self._signed_pcs(data, part) for part in parts)
+        return np.array([square_weights(first) @ second for first, second in pairs])
+
+
+def _eofs_mix(data: Anomalies) -> bool:
+    """Whether PCs 2 and 3 may have one variance, whichever way their plane is turned."""
+    if data.pcs.shape[1] < 3:
+        return False
+    second, third = data.pcs[:, 1:3].T
+    contrasts = np.c_[second**2 - third**2, 2 * second * third]
+    refits = np.array([contrasts[part].mean(0) for part in data.without_each_block()])
+    return Estimate(contrasts.mean(0), refits).p_value > _SEPARATED
 
 
 def has_ends(model: Any) -> bool:
@@ -283,10 +286,3 @@ def _leading_pcs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(singular) < 2 or singular[1] ** 2 < _LEAST_SHARE * singular[0] ** 2:
         raise IndexUnavailableError("Asymmetry needs two EOFs, and this field has only one.")
     return (left * singular).astype(float), patterns
-
-
-def _fit(pcs: np.ndarray, box_sums: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """Alpha, and the standardised PCs 1 and 2 of these samples' own EOFs."""
-    variances, axes = (each[..., :2] for each in refitted(pcs))
-    first, second = ((pcs - pcs.mean(0)) @ (axes * np.copysign(variances**-0.5, box_sums @ axes))).T
-    return float(square_weights(first) @ second), first, second

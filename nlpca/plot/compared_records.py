@@ -3,6 +3,7 @@
 from itertools import cycle
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -17,6 +18,7 @@ _DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
 _STYLES = [{"ls": ls, "color": c} for ls in _DASHES for c in (RED, BLUE, GREEN, PINK, YELLOW, SKY)]
 _MOST_BANDS = 4
 _DIFFERS = 0.05
+_ROW_HEIGHT = 0.7  # over which one model's runs are spread, of the step between rows
 
 
 def compared_curves(comparison: xr.Dataset, *, letters: Letters = True, ax: Where = None) -> Figure:
@@ -47,7 +49,7 @@ def compared_curves(comparison: xr.Dataset, *, letters: Letters = True, ax: Wher
     2
     """
     require(comparison, ["curve", "band", "dataset"], "compare(records)")
-    comparison = _along_dataset(comparison)
+    comparison = _along(comparison, "dataset")
     count = 1 if comparison.sizes["pc"] == 2 or canvas.count_of(ax) == 1 else 2
     n_records, reference = comparison.sizes["dataset"], comparison.attrs.get("reference")
     axes = canvas.panels(ax, count, comparison, height=3.5)
@@ -105,11 +107,10 @@ def bend_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     """
     require(comparison, ["model_bend", "member_bend", "model", "dataset"], "compare(records)")
     name, level = comparison.attrs["reference"], comparison.attrs["level"]
-    runs = _along_dataset(comparison[["member_bend", "bend_low", "bend_high"]])
+    runs = _along(comparison[["member_bend", "bend_low", "bend_high"]], "dataset")
     is_reference = runs["dataset"].values.astype(str) == name
     columns = ["model_bend", "model_bend_low", "model_bend_high", "model_p_value", "n_windows"]
-    models = comparison[[*columns, "window_min", "window_max"]]
-    table = (models if "model" in models.dims else models.expand_dims("model")).to_dataframe()
+    table = _along(comparison[[*columns, "window_min", "window_max"]], "model").to_dataframe()
     if table.empty:
         raise InputError("There is nothing to rank: the comparison holds only the reference.")
     (view,) = canvas.panels(ax, 1, comparison, height=1.8 + 0.16 * len(table))
@@ -144,8 +145,9 @@ def bend_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
 def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     """Rank several records by ENSO's asymmetry, alpha, with its interval.
 
-    The reference's interval is shaded, and records whose alpha differs from it are coloured. Those
-    whose EOFs 2 and 3 mix, so that their alpha is unreliable, are grey.
+    The runs of one model share a row. The reference's interval is shaded, and records whose alpha
+    differs from it are red. Those whose EOFs 2 and 3 mix, so that their alpha and its interval are
+    unreliable, are grey crosses.
 
     Parameters
     ----------
@@ -167,16 +169,21 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     'Alpha, with its 90% interval'
     """
     require(comparison, ["alpha", "alpha_difference_p_value", "dataset"], "compare(records)")
-    columns = ["alpha", "alpha_low", "alpha_high", "alpha_difference_p_value"]
-    columns += ["eofs_mix"] if "eofs_mix" in comparison else []  # results of 0.2.0 lack it
-    table = _along_dataset(comparison)[columns].to_dataframe().dropna().sort_values("alpha")
+    table = _along(comparison, "dataset")
+    table = table.drop_dims(set(table.dims) - {"dataset"}).to_dataframe().dropna(subset="alpha")
     if table.empty:
         raise InputError("No record has an alpha, which needs SST of the equatorial Pacific.")
-    (view,) = canvas.panels(ax, 1, comparison, height=1.6 + 0.2 * len(table))
-    heights = canvas.named_rows(view, list(table.index))
-    is_reference = table.index.map(str) == comparison.attrs.get("reference")
-    differs = (table["alpha_difference_p_value"] <= _DIFFERS).to_numpy()
-    mixed = np.asarray(table.get("eofs_mix", False)) & ~is_reference
+    names = table.index.to_series().astype(str)
+    is_reference = names == comparison.attrs.get("reference")
+    # Results of 0.2.0 have neither `source_id` nor `eofs_mix`.
+    models = names.where(is_reference, table.get("source_id", names))
+    mixed = table.get("eofs_mix", False) & ~is_reference
+    runs = table["alpha"].groupby(models)
+    order = runs.mean().sort_values().index
+    (view,) = canvas.panels(ax, 1, comparison, height=1.6 + 0.2 * len(order))
+    heights = models.map(pd.Series(canvas.named_rows(view, list(order)), order))
+    heights += _ROW_HEIGHT * ((runs.cumcount() + 0.5) / runs.transform("size") - 0.5)
+    differs = table["alpha_difference_p_value"] <= _DIFFERS
     for label, colour, marker, chosen in (
         ("reference", "black", "s", is_reference),
         (f"differs from it (p ≤ {_DIFFERS})", RED, "D", differs & ~mixed),
@@ -184,9 +191,9 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
         ("EOFs 2 and 3 mix", GREY, "x", mixed),
     ):
         if chosen.any():
-            rows, places = table[chosen], heights[chosen]
-            view.hlines(places, rows["alpha_low"], rows["alpha_high"], color=colour, lw=1.4)
-            view.plot(rows["alpha"], places, marker, color=colour, ms=5, label=label)
+            view.plot(table["alpha"][chosen], heights[chosen], marker, c=colour, ms=4, label=label)
+            rows = table[chosen & ~mixed]
+            view.hlines(heights[rows.index], rows["alpha_low"], rows["alpha_high"], colour, lw=1)
     for _, row in table[is_reference].iterrows():
         view.axvspan(row["alpha_low"], row["alpha_high"], color="black", alpha=0.08, lw=0)
     view.axvline(0, color=GREY, lw=0.8)
@@ -194,5 +201,6 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     return canvas.finish([view])
 
 
-def _along_dataset(comparison: xr.Dataset) -> xr.Dataset:
-    return comparison if "dataset" in comparison.dims else comparison.expand_dims("dataset")
+def _along(comparison: xr.Dataset, dim: str) -> xr.Dataset:
+    """With the axis, also if one label has been selected from it."""
+    return comparison if dim in comparison.dims else comparison.expand_dims(dim)

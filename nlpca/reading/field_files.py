@@ -11,6 +11,7 @@ import xarray as xr
 
 from nlpca.conventions.areas import TO_EDGES
 from nlpca.conventions.missing import MASK_ALL, RANGE_ATTRS
+from nlpca.conventions.provenance import ModelRun, attrs_of
 from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.grids.axes import (
@@ -87,7 +88,8 @@ def open_field(
     -------
     xarray.DataArray
         (time, [member, lead,] lat, lon), with NaN where it is missing. Monthly values are dated
-        with their month's first day. A field above 500 MB stays on disk.
+        with their month's first day. A field above 500 MB stays on disk. It keeps a CMIP file's
+        `source_id`, `variant_label` and `experiment_id`, by which `compare` groups runs.
 
     Examples
     --------
@@ -148,6 +150,7 @@ def _open_part(
     field = without_single_levels(field)
     if dataset.attrs.get("source") == "simulated":
         field.attrs["source"] = "simulated"
+    field.attrs |= attrs_of(dataset, *ModelRun._fields)
     if valid_range is False:
         field.attrs = {key: value for key, value in field.attrs.items() if key not in RANGE_ATTRS}
     field.encoding |= {"source": str(file), MASK_ALL: valid_range}

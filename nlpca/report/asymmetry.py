@@ -9,12 +9,13 @@ import pandas as pd
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.asymmetry import enso_alpha, has_ends, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
+from nlpca.models.nlpca_findings import p_text
 from nlpca.preprocess.several import each_field
 from nlpca.report.document import Section
 from nlpca.runs.results import Results
 
 ALPHA_MEANS = (
-    "The usual measure of that asymmetry, alpha, is the quadratic coefficient of the second "
+    "The usual measure of ENSO's asymmetry, alpha, is the quadratic coefficient of the second "
     "principal component of sea surface temperature on the first. Below 0, strong El Niños lie "
     "further east than La Niñas; observations give about -0.3."
 )
@@ -51,23 +52,21 @@ def section(results: Results) -> Section:
     return Section("Are El Niño and La Niña asymmetric?", _paragraphs(results))
 
 
-def alpha_as_text(found: Any, level: float | None = None) -> str:
-    """Such as '-0.33 (-0.41 to -0.24)'. With `level`, the brackets say what they hold."""
-    alpha, low, high = (float(found[name]) for name in ("alpha", "alpha_low", "alpha_high"))
-    interval = f"{level:.0%} interval: " if level else ""
-    return "-" if pd.isna(alpha) else f"{alpha:z.2f} ({interval}{low:z.2f} to {high:z.2f})"
+def with_interval(found: Any, name: str, label: str = "") -> str:
+    """Such as '-0.33 (-0.41 to -0.24)'. A `label` opens the brackets."""
+    value, low, high = (float(found[name + end]) for end in ("", "_low", "_high"))
+    return "-" if pd.isna(value) else f"{value:z.2f} ({label}{low:z.2f} to {high:z.2f})"
 
 
 def _paragraphs(results: Results) -> Iterator[str]:
     found = results["asymmetry"]
-    p = found["p_value"].item()
+    alpha = with_interval(found, "alpha", f"{found.level:.0%} interval: ")
     yield (
-        f"{ALPHA_MEANS} Here alpha = {alpha_as_text(found, found.level)}, with "
-        f"{'p < 0.001' if p < 0.001 else f'p = {p:.2g}'} for no asymmetry. It does not depend on "
-        "this run's model: it comes from the anomalies within 20°S to 20°N, 140°E to 80°W, less a "
-        "quadratic trend."
-        + " It is not the alpha of Monahan (2001), which is a mode's score."
-        * ("Monahan" in results.run.config.paper.citation)
+        f"{ALPHA_MEANS} Here alpha = {alpha}, with {p_text(found['p_value'].item())} for no "
+        "asymmetry. It does not depend on this run's model: it comes from the anomalies within "
+        "20°S to 20°N, 140°E to 80°W, less a quadratic trend."
     )
+    if "Monahan" in results.run.config.paper.citation:
+        yield "It is not the alpha of Monahan (2001), which is a mode's score."
     if found["eofs_mix"]:
         yield f"In this record {EOFS_MIX}."

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -13,25 +12,33 @@ from nlpca import __version__, plot
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.files import write_text
 from nlpca.grids.axes import map_dims
-from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, EOFS_MIX, alpha_as_text
+from nlpca.models.nlpca_findings import p_text
+from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, EOFS_MIX, with_interval
 from nlpca.report.cautions import FEW_YEARS, is_borderline
 from nlpca.report.data_text import preparation_steps
 from nlpca.report.document import Figure, Page, Part, Section, Table
 from nlpca.report.drawing import draw_figures
 from nlpca.runs import folders
 from nlpca.runs.comparison_config import CompareConfig
-from nlpca.runs.wording import as_text, box_as_text, counted, listing
+from nlpca.runs.wording import box_as_text, counted, listing
+from nlpca.times.axis import TimeAxis
 from nlpca.validation.comparison_bends import LEAST_WINDOWS
 
 _QUESTION = (
-    "Do these records bend as the reference does? A leading pattern bends if it changes its shape "
-    "from one extreme to the other, as El Niño differs from the opposite of La Niña. The bend is "
-    "the map that goes with the square of the pattern's strength, its principal component (PC 1). "
-    "A record scores 1 if it has all of the reference's bend, and 0 if it has none of it."
+    "Do these records bend as the reference does? A leading pattern bends if its positive extreme "
+    "is not just the opposite of its negative one. The bend is the map that goes with the square "
+    "of the pattern's strength, its principal component (PC 1). A record scores 1 if it has all "
+    "of the reference's bend, and 0 if it has none of it."
 )
 _RANKING = (
     "The nearest to the reference is at the top. The reference's map holds some noise, which no "
-    "other record shares, so even a perfect model is expected to score a little under 1."
+    "other record shares, so even a perfect model is expected to score under 1, at the middle of "
+    "the shading. That is the score against which each is tested."
+)
+_MAPS = (
+    "The bend of the reference, and of the nearest and the furthest in the ranking. At both "
+    "extremes of the leading pattern the field is higher than a straight line gives where the map "
+    "is red, and lower where it is blue."
 )
 _MODELS = (
     "The ranking in numbers. The bend is the product of its size, as a multiple of the "
@@ -43,50 +50,47 @@ _CURVES = (
     "line is no bend, and a band shows the sampling error. The sign of a PC is arbitrary, so a "
     "bend may open upwards or downwards."
 )
-_GAINS = (
-    "From each record's own nonlinear PCA, which fits a curve by neural networks. The gain is the "
-    "percentage of the variance that it explains beyond a straight line. The verdict says whether "
-    "noise could give that curve."
-)
-_DISTANCES = (
-    "The distance is the root mean square gap to the reference's curve, in standard deviations of "
-    "the reference's PC 1; p is the chance of so large a gap between records that behave alike. "
-    "The amplitude is the standard deviation of PC 1, as a multiple of the reference's. The "
-    "distance mostly measures a tilt of the leading pattern, so it does not rank bends."
+_RECORDS = (
+    "The distance is the root mean square gap to the reference's curve, and the amplitude the "
+    "standard deviation of PC 1, both in units of the reference's amplitude; p is the chance of so "
+    "large a gap between records that behave alike. The distance mostly measures a tilt of the "
+    "leading pattern, so it does not rank bends. The gain is the percentage of the variance that a "
+    "record's own nonlinear PCA adds to a straight line, and the verdict says if noise could do so."
 )
 _MOST_NAMED = 6  # in a sentence, or in the legend of the curves
 _SAME_WEATHER = 0.8
+_OF_ALPHA = ["alpha", "p, same alpha"]
 _OVERALL = ["mean_bend", "mean_bend_p_value"]
+_as_p = "{:.2g}".format
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_report(
-    result: xr.Dataset, notes: dict[str, str], config: CompareConfig, settings: str, folder: Path
+    result: xr.Dataset,
+    failures: dict[str, str],
+    axis: TimeAxis,
+    config: CompareConfig,
+    settings: str,
+    folder: Path,
 ) -> None:
-    """Write and print a comparison. `notes` has an entry for each record, also the failed ones."""
+    """Write and print a comparison, with the causes of `failures`. `axis` is the reference's."""
     found, models = _along(result, "dataset"), _along(result, "model")
+    names = [record["name"] for record in config.records]
     of_models = models.reindex(found["source_id"][1:]).set_axis(found.index[1:])
-    table = found.join(of_models).astype(object).reindex(list(notes))
-    table = table.assign(note=list(notes.values())).reset_index()
-    write_text(folder / folders.COMPARISON, table.map(_as_cell).to_csv(index=False))
+    table = found.join(of_models).astype(object).reindex(names).assign(note=pd.Series(failures))
+    write_text(folder / folders.COMPARISON, table.reset_index().map(_as_cell).to_csv(index=False))
 
-    failed = {name: cause for name, cause in notes.items() if name not in found.index}
-    remarks = pd.Series({name: notes[name] for name in found.index if notes[name]}, dtype=object)
     is_grouped = (found["source_id"] != found.index)[1:].any() or (models["n_members"] > 1).any()
     noun = "model" if is_grouped else "record"
     page = Page(
         title=config.title or f"{noun.title()}s compared with {result.reference}",
-        subject=f"Data: {counted(len(notes), 'record')}, with {result.reference} as the reference.",
+        subject=f"Data: {counted(len(names), 'record')}, with {result.reference} as the reference.",
         simulated=result.attrs.get("source") == "simulated",
         question=_QUESTION,
         answer=list(_answer(models, result, noun)),
-        cautions=[
-            *(f"{name} failed, and is left out. {why}" for name, why in failed.items()),
-            *_cautions(found, models),
-            *(f"{_some(own.index)}: {note}" for note, own in remarks.groupby(remarks)),
-        ],
+        cautions=list(_cautions(found, models, failures)),
         sections=list(_sections(found, models, result, noun)),
-        methods=" ".join(_methods(found, models, config, noun)),
+        methods=" ".join(_methods(found, models, axis, config, noun)),
         facts={"versions": f"nlpca {__version__}"},
         settings=settings,
     )
@@ -113,41 +117,42 @@ def _answer(models: pd.DataFrame, result: xr.Dataset, noun: str) -> Iterator[Par
     if models.empty:
         yield "There is no other record to compare."
         return
-    differs = models["model_p_value"] <= SIGNIFICANCE_LEVEL
-    figure = Figure("ranking", _RANKING, plot.bend_ranking, result)
-    if len(models) == 1:
-        only, verb = models.iloc[0], "differs" if differs.all() else "does not surely differ"
-        yield (
-            f"The bend of {only.name} is {_bend_as_text(only)} times that of {result.reference}, "
-            f"and {verb} from it ({_p_as_text(only['model_p_value'])})."
-        )
-        yield figure
-        return
-    nearest = [f"{name} ({bend:z.2f})" for name, bend in models["model_bend"].items()]
-    nearest = nearest[: min(3, (len(models) + 1) // 3)]
+    reference = result.isel(dataset=0)
+    perfect = float(reference["bend_low"] + reference["bend_high"]) / 2
     mean, p_value = (result[name].item() for name in _OVERALL)
-    verdict = "do not surely bend more or less than it"
-    if p_value <= SIGNIFICANCE_LEVEL:
-        perfect = (result["bend_low"][0] + result["bend_high"][0]) / 2
-        verdict = "bend too little" if mean < perfect else "bend too much"
-    yield (
-        f"{listing(nearest)} {'come' if len(nearest) > 1 else 'comes'} nearest to the bend of "
-        f"{result.reference} (1), and as a whole the {len(models)} {noun}s {verdict}: their mean "
-        f"is {mean:z.2f} ({_p_as_text(p_value)})."
-    )
-    yield figure
-    yield (
-        f"Allowing for the {len(models)} tests, the reference lies beyond what sampling would give "
-        f"for {differs.sum() or 'none'} of the {noun}s."
-    )
-
-
-def _cautions(found: pd.DataFrame, models: pd.DataFrame) -> Iterator[str]:
-    if (p_value := found["bend_p_value"].iloc[0]) > SIGNIFICANCE_LEVEL:
+    side = "less" if mean < perfect else "more"
+    if (own_p_value := reference["bend_p_value"].item()) > SIGNIFICANCE_LEVEL:
         yield (
-            f"The reference's own bend may be noise ({_p_as_text(p_value)}), and then the ranking "
-            "means nothing. Use a longer reference."
+            f"The reference, {result.reference}, has no clear bend ({p_text(own_p_value)}), so "
+            "the scores below may measure only its noise. A longer record might show one."
         )
+    if len(models) == 1:
+        only = models.iloc[0]
+        verdict = f"bends {side}"
+        if only["model_p_value"] > SIGNIFICANCE_LEVEL:
+            verdict = "does not surely bend more or less"
+        yield (
+            f"{only.name} {verdict} than {result.reference} ({p_text(only['model_p_value'])}): it "
+            f"has {with_interval(only, 'model_bend')} times that bend."
+        )
+    else:
+        nearest = [f"{name} ({bend:z.2f})" for name, bend in models["model_bend"].items()]
+        nearest = nearest[: min(3, (len(models) + 1) // 3)]
+        verdict = "bend too little" if side == "less" else "bend too much"
+        if p_value > SIGNIFICANCE_LEVEL:
+            verdict = "do not surely bend more or less than it"
+        n_differing = (models["model_p_value"] <= SIGNIFICANCE_LEVEL).sum() or "none"
+        yield (
+            f"{listing(nearest)} {'come' if len(nearest) > 1 else 'comes'} nearest to the bend of "
+            f"{result.reference} (1), and as a whole the {len(models)} {noun}s {verdict}: their "
+            f"mean is {mean:z.2f} ({p_text(p_value)}). Allowing for the {len(models)} tests, the "
+            f"reference lies beyond what sampling would give for {n_differing} of them."
+        )
+    yield Figure("ranking", _RANKING, plot.bend_ranking, result)
+
+
+def _cautions(found: pd.DataFrame, models: pd.DataFrame, failures: dict[str, str]) -> Iterator[str]:
+    yield from (f"{name} failed, and is left out. {cause}" for name, cause in failures.items())
     years = found["period"].str.extract(r"(\d+)-\d+ to (\d+)-\d+").astype(float)
     cautions = {
         "Only these records are simulated: {}.": found["simulated"] & ~found["simulated"].all(),
@@ -180,40 +185,30 @@ def _sections(
     for name, runs in ends.items():
         title = f"{name} ({models['model_bend'][name]:z.2f})"
         maps[title] = result["bend_map"].sel(dataset=runs).mean("dataset", keep_attrs=True)
-    caption = (
-        f"The bend of the reference, and of the nearest and the furthest {noun}. At both extremes "
-        "of the leading pattern the field is higher than a straight line gives where the map is "
-        "red, and lower where it is blue."
-    )
     parts: list[Part] = []
     if map_dims(result["bend_map"]):
-        parts.append(Figure("bends", caption, plot.maps, maps))
+        parts.append(Figure("bends", _MAPS, plot.maps, maps))
     if len(models):
         parts.append(Table(_MODELS, _models_as_text(found, models, noun)))
     yield Section("Where does each bend, and how much?", parts)
 
-    rows = pd.DataFrame(_row_as_text(row, result) for _, row in found.iterrows())
+    rows = _records_as_text(found)
     if found["alpha"].notna().any():
-        caption = f"Each record's alpha, in its own patterns, with its {result.level:.0%} interval."
-        table = Table("Each p is of one record alone.", rows[["record", "alpha", "p, same alpha"]])
+        caption = f"Each record's alpha, in its own patterns. The runs of a {noun} share a row."
+        table = Table("Each p is of one record alone.", rows[["record", *_OF_ALPHA]])
         parts = [ALPHA_MEANS, Figure("alpha", caption, plot.alpha_ranking, result), table]
         yield Section("How asymmetric is ENSO in each, by alpha?", parts, folded=is_long)
     caption, shown = _CURVES, result
     if len(found) > _MOST_NAMED:
         caption += f" Only one run each of the nearest and the furthest {noun} is shown."
         shown = result.sel(dataset=[found.index[0], *(runs[0] for runs in ends.values())])
-    columns = ["record", "period", "bend", "distance", "p, same curve", "amplitude"]
-    parts = [
-        Figure("curves", caption, plot.compared_curves, shown),
-        Table(_DISTANCES, rows[columns]),
-    ]
-    yield Section("Does each follow the reference's curve?", parts, folded=is_long)
-    table = Table(_GAINS, rows[["record", "verdict", "gain"]])
-    yield Section("Is each record curved at all?", [table], folded=is_long)
+    table = Table(_RECORDS, rows.drop(columns=_OF_ALPHA))
+    parts = [Figure("curves", caption, plot.compared_curves, shown), table]
+    yield Section("Is each curved, and as the reference is?", parts, folded=is_long)
 
 
 def _methods(
-    found: pd.DataFrame, models: pd.DataFrame, config: CompareConfig, noun: str
+    found: pd.DataFrame, models: pd.DataFrame, axis: TimeAxis, config: CompareConfig, noun: str
 ) -> Iterator[str]:
     lat, lon = config.data["lat"], config.data["lon"]
     where = f" over {box_as_text(lat, lon)}" if lat else ""
@@ -224,10 +219,12 @@ def _methods(
         periods = _some(pd.Index(found["period"][1:].unique()))
         runs = counted(models["n_members"].sum(), "run")
         others = [f"{runs} of {counted(len(models), noun)} ({members}; {periods})"]
-    yield f"We compared {listing(others or ['no record'])} with {first}{where}."
+    yield f"We compared {listing(others or ['no record'])} with {first}{where}, as {axis}."
     if found["regridded"].any():
         yield "Records on other grids were regridded to its grid by area-weighted means."
-    yield f"For each record, we {listing(preparation_steps(SimpleNamespace(**config.data)))}."
+    data = SimpleNamespace(**config.data)
+    data.by_member = data.by_member is not False and (models["n_members"] > 1).any()
+    yield f"For each record, we {listing(preparation_steps(data))}."
     yield (
         "Its maps were regressed on a quadratic in its standardised leading principal component. "
         "The map of the square's coefficients, over that component's standard deviation, was "
@@ -240,7 +237,7 @@ def _methods(
             "reference's length, the reference was tested against the spread of those windows."
         )
     if n_short := len(models) - n_long:
-        yield f"For {counted(n_short, noun)} with fewer years, we used Welch's test of the bends."
+        yield f"For {counted(n_short, noun)}, Welch's test set the bend against the reference's."
     if len(models) > 1:
         yield "We controlled their false discovery rate (Benjamini and Hochberg 1995)."
     yield (
@@ -265,44 +262,35 @@ def _models_as_text(found: pd.DataFrame, models: pd.DataFrame, noun: str) -> pd.
     return pd.DataFrame(
         {
             noun: models.index,
-            "bend": models.apply(_bend_as_text, axis=1),
+            "bend": models.apply(with_interval, axis=1, name="model_bend"),
             "size": runs["bend_size"].mean() / found["bend_size"].iloc[0],
             "correlation": runs["bend_correlation"].mean(),
             "members": models["n_members"],
             "spread": models["member_spread"],
-            "p": models["model_p_value"].map("{:.2g}".format),
+            "p": models["model_p_value"].map(_as_p),
         },
         models.index,
     )
 
 
-def _row_as_text(row: Any, result: xr.Dataset) -> dict[str, str]:
-    is_reference = row.name == result.reference
-    against = {
-        "bend": _bend_as_text(row, "bend"),
-        "p, same alpha": as_text(row["alpha_difference_p_value"], ".2g"),
-        "distance": as_text(row["distance"], ".2f"),
-        "p, same curve": as_text(row["difference_p_value"], ".2g"),
+def _records_as_text(found: pd.DataFrame) -> pd.DataFrame:
+    others = found.iloc[1:]
+    alphas = found.apply(with_interval, axis=1, name="alpha")
+    columns = {
+        "record": found.index,
+        "period": found["period"],
+        "alpha": alphas.mask(found["eofs_mix"], alphas + ", unreliable"),
+        "p, same alpha": others["alpha_difference_p_value"].map(_as_p, "ignore"),
+        "bend": found.apply(with_interval, axis=1, name="bend")[1:],
+        "distance": others["distance"],
+        "p, same curve": others["difference_p_value"].map(_as_p),
+        "amplitude": found["amplitude"],
+        "gain": (100 * found["gain"]).map("{:z.1f}".format),
+        "verdict": found["verdict"],
     }
-    return {
-        "record": row.name,
-        "period": row["period"],
-        "alpha": alpha_as_text(row) + (", unreliable" if row["eofs_mix"] else ""),
-        "gain": as_text(100 * row["gain"], "z.1f"),
-        "verdict": row["verdict"],
-        "amplitude": as_text(row["amplitude"], ".2f"),
-        **(dict.fromkeys(against, "-") if is_reference else against),
-    }
+    return pd.DataFrame(columns, found.index)
 
 
-def _bend_as_text(row: pd.Series, name: str = "model_bend") -> str:
-    return f"{row[name]:z.2f} ({row[f'{name}_low']:z.2f} to {row[f'{name}_high']:z.2f})"
-
-
-def _p_as_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-
-
-def _as_cell(value: Any) -> Any:
+def _as_cell(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a quote in front."""
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -2,29 +2,27 @@
 
 import glob
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+
+from nlpca.conventions.provenance import ModelRun
 from nlpca.errors import InputError
 from nlpca.grids.axes import interpreted
 from nlpca.reading.choices import pick_variable
 from nlpca.reading.formats import find_files, open_whole
 from nlpca.runs.comparison_config import RECORD_OPTIONS
+from nlpca.times.axis import LEAST_YEARS
 from nlpca.validation.comparison import MOST_RECORDS, require_few
 
 # Its `name`, `model` and `path`, and the options of `open_field` that are its own.
 Record = dict[str, Any]
-
-
-class _Run(NamedTuple):
-    """CMIP's global attributes that say which run a file is of. Each is "" if it is absent."""
-
-    source_id: str = ""
-    variant_label: str = ""
-    experiment_id: str = ""
 
 
 def listed_records(entries: Any, data: dict[str, Any]) -> list[Record]:
@@ -40,7 +38,7 @@ def listed_records(entries: Any, data: dict[str, Any]) -> list[Record]:
     for entry in entries if isinstance(entries, list) else [entries]:
         given.append([_checked(entry)] if isinstance(entry, dict) else _matches(str(entry)))
         require_few(n_paths := n_paths + len(given[-1]))
-    found: dict[str, tuple[Record, _Run]] = {}
+    found: dict[str, tuple[Record, ModelRun]] = {}
     for matches in given:
         for record, run in _runs(matches, data | matches[0]):
             # A glob may match the reference again.
@@ -75,75 +73,72 @@ def _checked(record: Record) -> Record:
     return record | {"path": str(Path(str(record["path"])).expanduser().absolute())}
 
 
-def _runs(matches: list[Record], options: dict[str, Any]) -> Iterator[tuple[Record, _Run]]:
+def _runs(matches: list[Record], options: dict[str, Any]) -> Iterator[tuple[Record, ModelRun]]:
     """One entry's runs. A folder may hold several, and several of a glob's files may be one."""
-    groups: dict[tuple[Any, ...], list[tuple[Path, Record, _Run]]] = defaultdict(list)
+    groups: dict[tuple[ModelRun, str], dict[str, Record]] = defaultdict(dict)
     for record in matches:
-        path = Path(record["path"])
-        try:
-            files = list(map(Path, find_files(path)))
-        except InputError:
-            files = [path]
-        for file in files:
-            run = _declared(file, options["variable"])
-            if file != path:  # a folder may continue a historical run with a scenario
-                key: tuple[Any, ...] = (path, run.source_id, run.variant_label)
-            else:
-                key = run if run.source_id and run.variant_label else (path,)
-            groups[key].append((file, record, run))
-    n_groups = Counter(key[0] for key in groups)
-    for key, group in groups.items():
-        files, (_, record, run) = [file for file, _, _ in group], group[0]
-        if not options["duplicates"] and _start_together(files, options["variable"]):
+        for file, run in _declared(record["path"], options["variable"]).items():
+            is_known = run.source_id and run.variant_label
+            groups[run, "" if is_known else record["path"]][file] = record
+    for (run, _), group in groups.items():
+        files, record = list(group), next(iter(group.values()))
+        if not options["duplicates"] and _are_members(files, options["variable"]):
             folder = record.get("folder") or Path(record["path"]).name
             for file in files:
-                yield record | {"path": str(file), "folder": folder, "member": file.stem}, run
-        elif isinstance(key[0], Path) and n_groups[key[0]] == 1:
+                yield record | {"path": file, "folder": folder, "member": Path(file).stem}, run
+        elif files == _files(record["path"]):
             yield record, run
         else:
-            paths = str(files[0]) if len(files) == 1 else list(map(str, files))
-            yield record | {"path": paths, "member": run.variant_label}, run
+            path = files[0] if len(files) == 1 else files
+            yield record | {"path": path, "member": run.variant_label}, run
 
 
-def _declared(file: Path, variable: str | None) -> _Run:
+def _files(path: str) -> list[str]:
     try:
-        with open_whole(file, variable) as dataset:
-            return _Run(*(str(dataset.attrs.get(name, "")) for name in _Run._fields))
-    except InputError:  # its own row will give the cause
-        return _Run()
+        return list(map(str, find_files(path)))
+    except InputError:  # its own row will give the cause, as for any fault below
+        return [path]
 
 
-def _start_together(files: list[Path], variable: str | None) -> bool:
-    """Whether the files are members, which hold one variable from one date on, and not parts."""
-
-    def start(file: Path) -> tuple[Any, str]:
-        with open_whole(file, variable) as dataset:
-            field = interpreted(pick_variable(dataset, variable, file.name), dataset)
-            return field.name, str(field["time"].values.min())[:10]
-
-    try:
-        first = start(files[0]) if len(files) > 1 else None
-        return first is not None and all(start(file) == first for file in files[1:])
-    except (ValueError, KeyError):  # its own row will give the cause
-        return False
+def _declared(path: str, variable: str | None) -> dict[str, ModelRun]:
+    """Which run each file is of. In a folder, one scenario may continue the historical runs."""
+    runs = dict.fromkeys(_files(path), ModelRun())
+    for file in runs:
+        with suppress(InputError), open_whole(Path(file), variable) as dataset:
+            runs[file] = ModelRun.of(dataset)
+    experiments = " ".join(sorted({run.experiment_id for run in runs.values()}))
+    if re.fullmatch(r"historical (ssp|rcp)\S+", experiments):
+        return {file: run._replace(experiment_id=experiments) for file, run in runs.items()}
+    return runs
 
 
-def _named(found: list[tuple[Record, _Run]]) -> list[Record]:
+def _are_members(files: list[str], variable: str | None) -> bool:
+    """Whether the files share ten years of one variable, which the parts of a record do not."""
+
+    def contents(file: str) -> set[tuple[Any, int]]:
+        with open_whole(Path(file), variable) as dataset:
+            field = interpreted(pick_variable(dataset, variable, Path(file).name), dataset)
+            return {(field.name, year) for year in np.unique(field["time"].dt.year)}
+
+    with suppress(ValueError, KeyError, AttributeError):
+        if len(files) > 1:
+            first = contents(files[0])
+            return all(len(first & contents(file)) >= LEAST_YEARS for file in files[1:])
+    return False
+
+
+def _named(found: list[tuple[Record, ModelRun]]) -> list[Record]:
     """Names and models: the user's, or else the declared ones, the folders' or the files'."""
-    experiments = Counter(
-        source for source, _ in {(x.source_id, x.experiment_id) for _, x in found}
-    )
     file_names = _file_names([record["path"] for record, _ in found])
-    records = []
+    records, runs = [], {run for _, run in found}
     for (record, run), file_name in zip(found, file_names, strict=True):
         period = record.get("time")
         period = " to ".join(map(str, period)) if isinstance(period, list) else ""
-        experiment = run.experiment_id if experiments[run.source_id] > 1 else ""
         member = record.get("member", "")
         if record.get("name"):
             model, name = str(record["name"]), _words(record["name"], member)
         elif run.source_id:
-            model = _words(run.source_id, experiment, period)
+            model = _words(run.model_among(runs), period)
             name = _words(model, member or run.variant_label)
         else:
             model = _words(record.get("folder") or file_name, period)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.special import fdtrc, stdtr
 
 from nlpca.grids.cells import flat_areas
 from nlpca.notices import warn_of_gap
 from nlpca.preprocess.regressors import less_member_means, without_offsets
+from nlpca.statistics.estimates import dimensions
 from nlpca.statistics.significance import column_batches, significant
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import group_sums
@@ -129,23 +131,22 @@ def _p_values(
     With c the weighted map and V its jackknife covariance, |c|^2 / tr V follows an F distribution
     nearly, whose first degrees of freedom are the map's dimensions, d = (tr V)^2 / tr V^2.
     """
-    from scipy.special import fdtrc, stdtr
-
     whole, parts = estimates[0], estimates[1:]
-    error, own_freedom = jackknife(parts, counts > 0)
+    error, own_degrees_of_freedom = jackknife(parts, counts > 0)
     error = np.hypot(error, rounding)
     departures = np.where(counts > 0, parts - parts.mean(axis=0, where=counts > 0), 0)
     # The few blocks with a strong index make most of the error. One cell may hide that by chance.
     shares = np.square(departures / error).sum(axis=1) + _RIDGE
-    freedom = np.clip(shares.sum() ** 2 / np.square(shares).sum(), 2, most := len(parts) - 1)
+    most = len(parts) - 1
+    degrees_of_freedom = np.clip(shares.sum() ** 2 / np.square(shares).sum(), 2, most)
     coverage = counts.sum(axis=0) / counts.sum(axis=0).max()
-    by_cell = 2 * stdtr(np.minimum(own_freedom, freedom * coverage), -abs(whole) / error)
+    fewer = np.minimum(own_degrees_of_freedom, degrees_of_freedom * coverage)
+    by_cell = 2 * stdtr(fewer, -abs(whole) / error)
 
     # A cell with few values would otherwise rule the map by its noise.
     weights = areas * coverage
-    gram = (departures * weights) @ departures.T
-    seen = np.trace(gram) ** 2 / np.square(gram).sum() if gram.any() else 1
+    seen = dimensions(departures * np.sqrt(weights))
     # A few blocks show fewer dimensions than there are: this is the Huynh-Feldt correction.
     d = np.clip(((most + 1) * seen - 2) / max(most - seen, _RIDGE), 1, len(whole))
     ratio = weights @ np.square(whole) / (weights @ np.square(error))
-    return by_cell, float(fdtrc(d, (d - 1) * most + freedom, ratio))
+    return by_cell, float(fdtrc(d, (d - 1) * most + degrees_of_freedom, ratio))

@@ -21,8 +21,6 @@ class MovingWindows:
     ----------
     rows : list of numpy.ndarray
         The numbers of each window's samples.
-    blocks : numpy.ndarray
-        (sample,): blocks of about four years, in the order of time.
     """
 
     def __init__(self, samples: Samples, years: int) -> None:
@@ -43,24 +41,25 @@ class MovingWindows:
         self.rows = [rows[start] for start in starts]
         first_year = int((times.time.dt.year if times.is_dated else times.time).min())
         self._middles = first_year + starts + years // 2
-        self.blocks = times.year_blocks()[np.unique(samples.steps, return_inverse=True)[1]]
-        self._n_blocks = max(round((self.blocks.max() + 1) * counts.max() / len(year)), 1)
+        self._share = counts.max() / len(year)
 
     def label(self, values: np.ndarray) -> xr.DataArray:
         """A value for each window, along `middle_year`."""
         return xr.DataArray(values, {"middle_year": self._middles})
 
-    def change_p_value(self, refits: np.ndarray, seed: int) -> float:
+    def change_p_value(self, refits: np.ndarray, widening: float, seed: int) -> float:
         """The p of no change in a vector, from its (block, component) refits without each block.
 
         To first order, a window departs from the whole record by the sum of what its blocks'
         absence changes. The largest such departure is set against the largest with the blocks
-        shuffled, which allows for having looked at every window.
+        shuffled, which allows for having looked at every window. The shuffled ones are
+        multiplied by `widening`, for the memory that the blocks' edges cut.
         """
         orders = np.tile(np.arange(len(refits)), (1 + _N_SHUFFLES, 1))
         orders[1:] = np.random.default_rng(seed).permuted(orders[1:], axis=1)
         effects = (refits - refits.mean(0))[orders]  # (order, block, component)
-        departures = sliding_window_view(effects, self._n_blocks, axis=1).sum(-1)
-        largest = np.square(departures).sum(-1).max(1)
+        in_a_window = max(round(self._share * len(refits)), 1)
+        departures = sliding_window_view(effects, in_a_window, axis=1).sum(-1)
+        largest = np.linalg.norm(departures, axis=-1).max(1)
         # A shuffle that keeps the extreme window's blocks together ties, but for rounding.
-        return float(np.mean(largest >= (1 - 1e-9) * largest[0]))
+        return float(np.mean(widening * largest >= (1 - 1e-9) * largest[0]))

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.fft import fft, ifft, next_fast_len
 from scipy.linalg import hadamard
 from scipy.signal import lfilter
-from scipy.special import fdtrc, stdtrit
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
+from nlpca.statistics.estimates import Estimate, interval
 from nlpca.times.blocks import block_sums, equal_blocks, jackknife
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -71,8 +71,9 @@ class Turning:
         else:
             refits = [log_period(self._blocks != block) for block in np.unique(self._blocks)]
             error, degrees_of_freedom = jackknife(np.array(refits))
-        margin = error * stdtrit(degrees_of_freedom, (1 + level) / 2)
-        period, low, high = np.exp(whole + np.array([0, -margin, margin])).tolist()
+        period, low, high = np.exp(
+            [whole, *interval(whole, error, degrees_of_freedom, level)]
+        ).tolist()
         return period, low, high
 
     def _balanced_period(self, point: np.ndarray) -> Callable[[np.ndarray], float]:
@@ -142,7 +143,7 @@ class Turning:
     @cached_property
     def _band_p_values(self) -> np.ndarray:
         shocks = self._shocks()
-        p_values = [_p_of_zero_mean(self._turns(shocks, band)) for band in self._bands]
+        p_values = [Estimate.of_mean(self._turns(shocks, band)).p_value for band in self._bands]
         return len(p_values) * np.array(p_values)
 
     @cached_property
@@ -190,18 +191,3 @@ class Turning:
 def cycle_blocks(steps: np.ndarray) -> np.ndarray:
     """Each sample's block. Members share them, so that a forcing which they share counts once."""
     return equal_blocks(steps, np.clip(len(np.unique(steps)) // 3, 2, _N_BLOCKS))
-
-
-def _p_of_zero_mean(blocks: np.ndarray) -> float:
-    """The p-value of a zero mean, from independent (block, ...) values.
-
-    With V the covariance of the mean m, `|m|^2 / tr V` is nearly F(d, d (blocks - 1)), for
-    `d = (tr V)^2 / tr V^2`. In one dimension that is Student's t-test.
-    """
-    values, n_blocks = blocks.reshape(len(blocks), -1), len(blocks)
-    mean = values.mean(0)
-    gram = (values - mean) @ (values - mean).T / (n_blocks * (n_blocks - 1))
-    if not gram.any():
-        return float(not mean.any())
-    d = gram.trace() ** 2 / np.square(gram).sum()
-    return fdtrc(d, d * (n_blocks - 1), mean @ mean / gram.trace())

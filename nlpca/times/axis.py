@@ -182,9 +182,10 @@ class TimeAxis:
         return steps[length - 1 :] - steps[: max(len(steps) - length + 1, 0)] == length - 1
 
     def year_blocks(self) -> np.ndarray:
-        """(sample,): blocks, from 0, of four years of one member, or fewer in a short record.
+        """(sample,): blocks, from 0, of four years, or fewer in a short record.
 
         Years run from June to May. ENSO forgets its past fastest then, and no winter is cut.
+        Members share their blocks, so that a forcing which they share counts once.
         """
         if self.step is None:
             raise InputError(
@@ -193,7 +194,6 @@ class TimeAxis:
         years = self.steps
         if self.step.per_year > 1:
             years = (self.middles(self.steps) // WRITTEN_MONTH - _JUNE) // 12
-        years = years + self.members * (np.ptp(years) + 1)
         if (n_years := len(np.unique(years))) < LEAST_YEARS:
             raise InputError(
                 f"The data touches {n_years} year(s), and resampling needs at least {LEAST_YEARS}. "

@@ -1,17 +1,19 @@
 """Records side by side: periods, products or models, each set against one reference."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from nlpca.conventions.basis import BASIS, SHARES
-from nlpca.enso.asymmetry import NO_ALPHA, enso_alpha
+from nlpca.conventions.provenance import ModelRun, attrs_of
+from nlpca.enso.asymmetry import NO_ALPHA, enso_alpha, explain_lack_of_alpha
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
@@ -22,10 +24,11 @@ from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, check_share
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.samples import Samples
-from nlpca.statistics.bend import welch_p
+from nlpca.preprocess.trends import trend_degree
+from nlpca.statistics.estimates import welch_p
 from nlpca.times.calendar import describe_span
 from nlpca.times.pairing import values_at
-from nlpca.validation.comparison_bends import ReferenceBend, ranked
+from nlpca.validation.comparison_bends import ReferenceBend
 from nlpca.validation.comparison_curves import SplineCurve
 
 _log = logging.getLogger(__name__)
@@ -62,8 +65,9 @@ def compare(
     records : mapping of names to xarray.DataArray, or to lists or mappings of them
         Up to 2,000 raw fields or anomalies, of ten years or more, each on any grid and calendar.
         The first is the reference, whose region the others must cover. A list or mapping holds one
-        model's runs; so do fields with one `source_id` attribute, and a `member` axis, whose
-        members are pooled in one record.
+        model's runs; so does a `member` axis, whose members are pooled in one record. So do fields
+        with one `source_id` and `experiment_id`, as `open_field` gives them, unless they repeat a
+        `variant_label`, as two periods of one run do.
     prepare : Preparation, optional
         Fitted to each record. By default it removes the annual cycle and a quadratic trend.
         Each ensemble member loses its own, unless `by_member` is False.
@@ -98,7 +102,7 @@ def compare(
           `bend_correlation` with the reference's, and `member_bend` (member).
         - `alpha`, `alpha_low`, `alpha_high`, `alpha_p_value` (of alpha = 0),
           `alpha_difference_p_value` (of the reference's alpha).
-          They are NaN, with a warning, unless the field is SST of the equatorial Pacific.
+          They are NaN unless the field is SST of the equatorial Pacific.
           `eofs_mix` marks an alpha that is unreliable.
         - `gain`, `verdict` and `p_value` of mode 1, as in `NLPCA.summary`.
         - `curve` (score, pc) and its pointwise `band` (bound, score, pc), in the reference's PCs.
@@ -131,17 +135,18 @@ def compare(
     )
     require_few(len(records))
     rows: dict[str, xr.Dataset] = {}
-    reference = None
-    for name, source, field in _runs(records):
+    declared, reference = {}, None
+    for name, run, field in _runs(records):
         require_few(len(rows) + 1)
-        with _naming(name):
+        try:
             if name in rows:
                 raise InputError("Another has the same name.")
-            reference = reference or comparison.fit_reference(field)
-            row = rows[name] = comparison.measure(field, reference, source)
-        if row.attrs["note"]:
-            _log.warning("%s: %s", name, row.attrs["note"])
-    result = gathered(rows)
+            reference = reference or Reference(field, comparison)
+            rows[name], declared[name] = reference.measure(field), run
+        except InputError as error:
+            raise InputError(f"The record {name!r} cannot be compared. {error}") from error
+    assert reference
+    result = reference.gathered(rows, _models(declared))
     if n_mixed := int(result["eofs_mix"].sum()):
         _log.warning("Alpha is unreliable in %d record(s), which `eofs_mix` marks.", n_mixed)
     return result
@@ -152,29 +157,31 @@ def require_few(n_records: int) -> None:
     check_count("The number of records", n_records, most=MOST_RECORDS)
 
 
-def _runs(records: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    """Each run's name, its model's name, and its field, which is fetched only when it is due."""
+def _runs(records: Mapping[str, Any]) -> Iterator[tuple[str, ModelRun, Any]]:
+    """Each record's name, which run it is, and its field, which is fetched only when it is due."""
     for name, entry in records.items():
         if isinstance(entry, list | tuple):
             entry = dict(enumerate(entry, 1))
         if not isinstance(entry, Mapping) or isinstance(entry, xr.Dataset):
-            yield name, str(getattr(entry, "attrs", {}).get("source_id", name)), entry
+            yield name, ModelRun.of(entry), entry
             continue
         check_count(f"The number of runs of {name!r}", len(entry), most=MOST_RECORDS)
         for member, field in entry.items():
-            yield f"{name} {member}", str(name), field
+            yield f"{name} {member}", ModelRun(source_id=str(name)), field
 
 
-class Reference(NamedTuple):
-    """All that a record needs of the reference."""
-
-    eof: EOF
-    bend: ReferenceBend
+def _models(runs: dict[str, ModelRun]) -> dict[str, str]:
+    """Each record's model. Periods or versions of one run are no members, and stay apart."""
+    counts = Counter(run for run in runs.values() if run.variant_label)
+    return {
+        name: run.model_among(runs.values()) if run.source_id and counts[run] < 2 else str(name)
+        for name, run in runs.items()
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The steps of `compare`, with its options."""
+    """The options of `compare`."""
 
     prepare: Preparation
     model: NLPCA
@@ -196,152 +203,118 @@ class Comparison:
         if self.model.prepare is not None:
             raise InputError("Give the preparation to compare, as prepare=, and not to its model.")
 
-    def fit_reference(self, raw: xr.DataArray) -> Reference:
-        """The EOFs and the bend of the prepared reference."""
-        shared = ("area_weights", "min_coverage", "device")
-        options = {name: getattr(self.model, name) for name in shared}
-        # Each record is centred on its own mean, so its distance from the reference's is no fault.
-        eof = EOF(n_modes=self.model.n_eofs, check_range=False, **options)
-        eof.fit(field := self._own_anomalies(raw))
-        eof.samples_.year_blocks()
-        if eof.scores().sizes["mode"] < 2:
-            raise InputError("A curve needs two EOFs, but n_eofs or the reference's rank is 1.")
-        with gaps_unreported():
-            rows, samples = eof.to_rows(field)
-        return Reference(eof, ReferenceBend(rows, samples, eof.preprocessor_.main_layout))
 
-    def prepared(self, raw: xr.DataArray, reference: EOF) -> xr.DataArray:
-        """A record on the reference's cells, less its own annual cycle and trend."""
-        mask = reference.preprocessor_.main_layout.mask
-        field = on_fitted_grid(as_field(raw), mask, "the reference")
-        return self._own_anomalies(field.where(mask).assign_attrs(field.attrs))
+class Reference:
+    """The reference's EOFs, curve and bend, against which each record is measured."""
+
+    def __init__(self, raw: xr.DataArray, options: Comparison) -> None:
+        self.options, self.prepare = options, options.prepare
+        if self.prepare.by_member is None and self.prepare.anomalies:
+            # Variability is compared, so each member loses its own mean state.
+            self.prepare = replace(self.prepare, by_member=True)
+        self.trend_degree = trend_degree(self.prepare.detrend) if self.prepare.by_member else 0
+        field = replace(self.prepare).fit_transform(raw)
+        # Each record is centred on its own mean, so its distance from the reference's is no fault.
+        self.eof = EOF(
+            n_modes=options.model.n_eofs,
+            area_weights=options.model.area_weights,
+            min_coverage=options.model.min_coverage,
+            device=options.model.device,
+            check_range=False,
+        ).fit(field)
+        self.layout = self.eof.preprocessor_.main_layout
+        with gaps_unreported():
+            rows, self.samples = self.eof.to_rows(field)
+        pcs, blocks = self.eof.estimator_.scores_.cpu().numpy(), self.samples.year_blocks()
+        if pcs.shape[1] < 2:
+            raise InputError("A curve needs two EOFs, but n_eofs or the reference's rank is 1.")
+        self.curve = SplineCurve(pcs, blocks, float(pcs[:, 0].std()))
+        self.bend = ReferenceBend(rows, self.samples, self.layout, self.trend_degree, options.level)
+        try:
+            enso_alpha(field)
+        except IndexUnavailableError as error:
+            explain_lack_of_alpha(field, error)
 
     @gaps_unreported()  # `coverage` says as much
-    def measure(self, raw: xr.DataArray, reference: Reference, source: str) -> xr.Dataset:
-        """The row of one record of the model `source`. Its `note` says what had to be left out."""
+    def measure(self, raw: xr.DataArray) -> xr.Dataset:
+        """One record's row. It is put on the reference's cells, and prepared on its own."""
         with regridding_notices() as regridded:
-            field = self.prepared(raw, reference.eof)
-        fitted = replace(self.model).fit(field)
-        in_common = self.beside_reference(field, reference)
-        summary = fitted.summary().sel(mode=1, drop=True)
-        enso, note = self._alpha(field)
-        dates = field["time"] if "time" in field.coords else field["year"]
+            field = on_fitted_grid(as_field(raw), self.layout.mask, "the reference")
+        field = field.where(self.layout.mask).assign_attrs(field.attrs)
+        field = replace(self.prepare).fit_transform(field)
+        options, coverage = self.options, self._coverage(field)
+        fitted = replace(options.model).fit(field)
+        summary = fitted.summary().sel(mode=1)
+        rows, samples = self.eof.to_rows(field)
+        pcs = self.eof.estimator_.transform(rows).cpu().numpy()
+        curve = SplineCurve(pcs, samples.year_blocks(), self.curve.scale)
+        distance, p_value = curve.difference(self.curve, options.n_exchanges, options.seed)
+        points, band = curve.with_band(options.level)
         return xr.Dataset(
             {
-                "source_id": source,
-                **enso,
+                **self.bend.measure(rows, samples),
+                **self._alpha(field),
                 **{name: summary[name].item() for name in ("gain", "verdict", "p_value")},
-                **in_common,
-                "period": describe_span(dates),
+                "distance": distance,
+                "difference_p_value": p_value,
+                "amplitude": curve.along.std(),
+                "curve": (("score", "pc"), points),
+                "band": (("bound", "score", "pc"), band),
+                "n_samples": len(pcs),
+                "coverage": coverage,
+                "shared_weather": self._shared_weather(samples, pcs[:, 0]),
+                "period": describe_span(samples.time),
                 "regridded": bool(regridded),
                 "simulated": fitted.provenance.get("source") == "simulated",
-            },
-            {"pc": reference.eof.scores()["mode"].values, "bound": ["lower", "upper"]},
-            {"level": self.level, "note": note}
-            | {key: reference.eof.scores().attrs[key] for key in (BASIS, SHARES)},
+            }
         )
 
-    def beside_reference(self, field: xr.DataArray, reference: Reference) -> dict[str, Any]:
-        """A prepared record's bend and curve, each set against the reference's."""
-        eof = reference.eof
-        coverage = _coverage(field, eof)
-        rows, samples = eof.to_rows(field)
-        pcs = eof.estimator_.transform(rows).cpu().numpy()
-        reference_pcs = eof.estimator_.scores_.cpu().numpy()
-        scale = float(reference_pcs[:, 0].std())
-        curve = SplineCurve(pcs, samples.year_blocks(), scale)
-        standard = SplineCurve(reference_pcs, eof.samples_.year_blocks(), scale)
-        distance, p_value = curve.difference(standard, self.n_exchanges, self.seed)
-        points, band = curve.with_band(self.level)
-        return {
-            "distance": distance,
-            "difference_p_value": p_value,
-            "amplitude": pcs[:, 0].std() / scale,
-            "curve": (("score", "pc"), points),
-            "band": (("bound", "score", "pc"), band),
-            "n_samples": len(pcs),
-            "coverage": coverage,
-            "shared_weather": _shared_weather(samples, pcs[:, 0], eof),
-            **reference.bend.measure(rows, samples, self.level),
-        }
+    def gathered(self, rows: Mapping[str, xr.Dataset], models: Mapping[str, str]) -> xr.Dataset:
+        """The rows along `dataset`, with their `models` ranked. The first is the reference's."""
+        names, scores = pd.Index(list(rows), name="dataset", dtype=object), self.eof.scores()
+        joining: dict[str, Any] = {"coords": "minimal", "compat": "override", "join": "outer"}
+        result = xr.concat(list(rows.values()), names, data_vars="all", **joining)
+        result = result.drop_encoding()  # or the length of the first row's texts would cut all
+        sources = np.array([models[name] for name in names])
+        result = result.assign_coords(
+            source_id=("dataset", sources), pc=scores["mode"].values, bound=["lower", "upper"]
+        )
+        result = self.bend.ranked(result)
+        alpha, error, count = (result[x] for x in ("alpha", "alpha_error", "degrees_of_freedom"))
+        differences = (alpha - alpha[0]).values
+        errors = (error.values, count.values), (error.values[0], count.values[0])
+        result["alpha_difference_p_value"] = "dataset", welch_p(differences, *errors)
+        result.attrs = {"level": self.options.level, "reference": str(names[0])}
+        result.attrs |= attrs_of(scores, BASIS, SHARES)
+        if result["simulated"].any():
+            result.attrs["source"] = result["bend_map"].attrs["source"] = "simulated"
+        result["curve"].attrs = attrs_of(result, BASIS, "source")
+        return result
 
-    def _own_anomalies(self, raw: xr.DataArray) -> xr.DataArray:
-        """Variability is compared, so by default each member loses its own mean state."""
-        is_left_open = self.prepare.by_member is None and self.prepare.anomalies
-        by_member = True if is_left_open else self.prepare.by_member
-        return replace(self.prepare, by_member=by_member).fit_transform(raw)
-
-    def _alpha(self, field: xr.DataArray) -> tuple[dict[str, Any], str]:
-        try:
-            found, note = enso_alpha(field, detrend=False, level=self.level), ""
-        except IndexUnavailableError as error:
-            found, note = xr.Dataset(NO_ALPHA), f"No alpha. {error}"
+    def _alpha(self, field: xr.DataArray) -> dict[str, Any]:
+        found = xr.Dataset(NO_ALPHA)
+        with suppress(IndexUnavailableError):
+            found = enso_alpha(field, detrend=self.trend_degree, level=self.options.level)
         found = found.rename(p_value="alpha_p_value")
-        return {str(name): x.item() for name, x in found.items() if not x.ndim}, note
+        return {str(name): value.item() for name, value in found.items() if not value.ndim}
 
+    def _shared_weather(self, samples: Samples, first_pc: np.ndarray) -> float:
+        """The correlation of PC 1 with the reference's own, if they share some years."""
+        ours, theirs = samples.label(first_pc), self.samples.label(self.curve.along)
+        ours, theirs = ours.mean(ours.dims[1:]), theirs.mean(theirs.dims[1:])  # over members
+        theirs = values_at(theirs, samples.times, may_miss=True)
+        if theirs.count() < _LEAST_SHARED_YEARS * (samples.steps_per_year or 1):
+            return np.nan
+        return float(pd.Series(ours.values).corr(pd.Series(theirs.values)))
 
-def _shared_weather(samples: Samples, first_pc: np.ndarray, reference: EOF) -> float:
-    """The correlation of PC 1 with the reference's own, if they share some years."""
-    ours, theirs = (
-        series.mean(series.dims[1:])
-        for series in (samples.label(first_pc), reference.scores().sel(mode=1, drop=True))
-    )
-    theirs = values_at(theirs, samples.times, may_miss=True)
-    if theirs.count() < _LEAST_SHARED_YEARS * (samples.steps_per_year or 1):
-        return np.nan
-    return float(pd.Series(ours.values).corr(pd.Series(theirs.values)))
-
-
-def _coverage(field: xr.DataArray, reference: EOF) -> float:
-    """The share of values that a record has at the reference's cells. Too few are refused."""
-    layout = reference.preprocessor_.main_layout
-    counts = field.count(layout.mask.dims).values
-    coverage = counts.sum() / max(np.count_nonzero(counts), 1) / len(layout.weights)
-    gaps = layout.n_filled_values / (len(reference.samples_.steps) * len(layout.weights))
-    if coverage < _LEAST_COVERAGE * (1 - gaps):
-        raise InputError(
-            f"It has values at only {coverage:.0%} of the reference's cells. Check its land mask, "
-            "or crop the reference to the region that both have."
-        )
-    return float(coverage)
-
-
-def alpha_difference(first: xr.Dataset, second: xr.Dataset) -> np.ndarray:
-    """The p of equal alphas in two results of `asymmetry`, by Welch's test."""
-    errors = [(x["alpha_error"].values, x["degrees_of_freedom"].values) for x in (first, second)]
-    return welch_p(first["alpha"].values - second["alpha"].values, *errors)
-
-
-def gathered(rows: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    """The rows of `Comparison.measure` along `dataset`. The first is the reference's."""
-    names = pd.Index(list(rows), name="dataset", dtype=object)
-    result = xr.concat(
-        list(rows.values()),
-        names,
-        data_vars="all",
-        coords="minimal",
-        compat="override",
-        join="outer",
-        combine_attrs="override",
-    )
-    result = ranked(
-        result.drop_encoding().set_coords("source_id")
-    )  # or the first name's length cuts all
-    first = result.isel(dataset=0, drop=True)
-    result["alpha_difference_p_value"] = "dataset", alpha_difference(result, first)
-    result.attrs = {key: first.attrs[key] for key in ("level", BASIS, SHARES)}
-    result.attrs["reference"] = str(names[0])
-    if result["simulated"].any():
-        result.attrs["source"] = result["bend_map"].attrs["source"] = "simulated"
-    result["curve"].attrs = {
-        key: result.attrs[key] for key in result.attrs.keys() & {BASIS, "source"}
-    }
-    return result
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"The record {name!r} cannot be compared. {error}") from error
+    def _coverage(self, field: xr.DataArray) -> float:
+        """The share of values that a record has at the reference's cells. Too few are refused."""
+        counts, n_cells = field.count(self.layout.mask.dims).values, len(self.layout.weights)
+        coverage = counts.sum() / max(np.count_nonzero(counts), 1) / n_cells
+        gaps = self.layout.n_filled_values / (len(self.samples.steps) * n_cells)
+        if coverage < _LEAST_COVERAGE * (1 - gaps):
+            raise InputError(
+                f"It has values at only {coverage:.0%} of the reference's cells. Check its land "
+                "mask, or crop the reference to the region that both have."
+            )
+        return float(coverage)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
+from nlpca.statistics.estimates import edge_widening
 from nlpca.times.blocks import block_sums, jackknife
 
 # In standard deviations of the reference's PC 1. Four knots allow an arch or an S, and beyond
@@ -33,7 +34,9 @@ class SplineCurve:
         basis = _basis(self.along)
         self.sums = block_sums(basis, np.hstack([basis, centred]), blocks)
         fit = np.linalg.lstsq(basis, centred[:, 1:])[0]
-        self.widening = _widening(centred[:, 1:] - basis @ fit, blocks)
+        # A point of the curve averages only some of the residuals, so this errs on the safe side.
+        # That makes up for their correlation, which a short record underestimates.
+        self.widening = edge_widening(centred[:, 1:] - basis @ fit, blocks)
 
     def with_band(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """(point, pc) points from end to end, and their (bound, point, pc) jackknife intervals."""
@@ -79,19 +82,6 @@ class SplineCurve:
             _, exchanged = separation(rng.permuted(copies, axis=1))
             as_far += int((widening * exchanged >= statistic - 1e-9).sum())
         return float(distance), (1 + as_far) / (1 + n_exchanges)
-
-
-def _widening(residuals: np.ndarray, blocks: np.ndarray) -> float:
-    """How much more a sum of (sample, pc) `residuals` varies than its blocks would if independent.
-
-    Cutting a record into blocks loses the correlation across their edges. In red noise with the
-    lag-1 correlation r, blocks of L steps keep 1 - 2 r (1 - r^L) / (L (1 - r^2)) of the sum's
-    variance. A point of the curve averages only some of the residuals, so this errs on the safe
-    side; that makes up for r, which a short record underestimates.
-    """
-    length, total = len(blocks) / (blocks.max() + 1), max(np.square(residuals).sum(), _RIDGE)
-    r = np.clip((residuals[1:] * residuals[:-1]).sum() / total, 0, 0.999)
-    return float((1 - 2 * r * (1 - r**length) / (length * (1 - r**2))) ** -0.5)
 
 
 def _basis(along: np.ndarray) -> np.ndarray:

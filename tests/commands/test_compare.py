@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 import xarray as xr
@@ -8,6 +10,7 @@ from nlpca.commands.compare import compare_files
 from nlpca.commands.evaluate import report_page
 from nlpca.runs.comparison_records import listed_records
 from nlpca.runs.fingerprint import digest, fingerprint
+from tests.bends import red_series
 from tests.processes import run_forked
 
 SHARED = {"variable": None, "duplicates": None}
@@ -93,7 +96,7 @@ def archive(tmp_path_factory):
     save(runs[1][:100], folder / "cmip/2a.nc", source_id="A", variant_label="r2")
     save(runs[1][100:], folder / "cmip/2b.nc", source_id="A", variant_label="r2")
     save(-runs[2], folder / "cmip/3.nc", source_id="B", variant_label="r1")
-    for name, field in (("C/x", runs[3]), ("C/y", runs[4]), ("D/x", runs[0])):
+    for name, field in (("C/x", runs[3]), ("C/y", runs[4][24:]), ("D/x", runs[0])):
         save(field, folder / f"bare/{name}.nc")
     save(runs[0][:100], folder / "parts/early.nc")
     save(runs[0][100:], folder / "parts/late.nc")
@@ -117,12 +120,31 @@ def test_runs_are_grouped_by_what_they_declare_or_by_folder(archive, entry, expe
     assert {record["name"]: record["model"] for record in records} == expected
 
 
-def test_two_experiments_of_one_model_are_not_its_members(tmp_path):
-    field = nlpca.simulated_pacific(years=1)[:, ::9, ::9]
-    for name in ("historical", "ssp585"):
-        save(field, tmp_path / f"{name}.nc", source_id="A", variant_label="r1", experiment_id=name)
-    models = [record["model"] for record in listed_records(f"{tmp_path}/*.nc", SHARED)]
-    assert models == ["A historical", "A ssp585"]
+@pytest.mark.parametrize(
+    ("entry", "later", "models"),
+    [
+        ("*.nc", "ssp585", ["A historical", "A ssp585"]),
+        ("", "piControl", ["A historical", "A piControl"]),
+        ("", "ssp585", ["A"]),
+    ],
+)
+def test_experiments_stay_apart_unless_a_folder_continues_history(tmp_path, entry, later, models):
+    field = nlpca.simulated_pacific(years=2)[:, ::9, ::9]
+    for name, part in (("historical", field[:12]), (later, field[12:])):
+        save(part, tmp_path / f"{name}.nc", source_id="A", variant_label="r1", experiment_id=name)
+    assert [x["model"] for x in listed_records(f"{tmp_path}/{entry}", SHARED)] == models
+
+
+def test_the_report_of_winter_pressure_says_so_and_nothing_of_enso(options, tmp_path, caplog):
+    for seed in (0, 1):
+        noise = red_series(seed, 480).assign_attrs(units="hPa").rename("slp")
+        noise.sel(time=noise["time.month"].isin([12, 1, 2])).to_netcdf(tmp_path / f"{seed}.nc")
+    config = options(f"records=[{tmp_path}/*.nc]", "data.lat=null", "data.lon=null")
+    compare_files(config, tmp_path / "out")
+    text = re.sub(r'"data:.*?"', "", (tmp_path / "out/report.html").read_text()) + caplog.text
+    assert not re.search("ENSO|Niñ|[aA]lpha", text)
+    assert text.index("has no clear bend") < text.index("times that bend")
+    assert "as monthly values" in text
 
 
 def test_the_report_ranks_models_and_counts_their_members(options, archive, tmp_path):
@@ -135,6 +157,7 @@ def test_the_report_ranks_models_and_counts_their_members(options, archive, tmp_
     report = (tmp_path / "out/report.html").read_text()
     assert f"A ({result.model_bend[0]:.2f}) comes nearest" in report
     assert "3 runs of 2 models (1 with 2 members and 1 with 1 member;" in report
+    assert "each ensemble member&#39;s own climatology" in report
     assert "weather" not in report and "peak" not in " ".join(table)
 
 

@@ -87,7 +87,7 @@ def test_observations_give_the_published_values(data_dir, pacific_file):
     [
         (lambda f: f.sel(lon=slice(220)), {}, "does not cover"),
         (lambda f: f, {"lon": (140, 200)}, "does not cover"),
-        (lambda f: f.assign_attrs(units="hPa"), {}, "temperature"),
+        (lambda f: f.drop_attrs().rename("t"), {}, "temperature"),
         (lambda f: f.where(f.lon > 215), {}, "there is none"),
     ],
 )
@@ -123,6 +123,12 @@ def test_the_bend_is_the_map_of_the_square_of_pc_1(record):
     assert found.bend_p_value < 0.01
     # Neither the units nor the sign of the field change its size.
     assert asymmetry(-100 * anom, detrend=False).bend_size == pytest.approx(found.bend_size.item())
+
+
+def test_a_field_that_is_plainly_not_ensos_hears_nothing_of_alpha(record, caplog):
+    for field in (record.assign_attrs(units="hPa"), record.sel(lat=slice(8, None))):
+        assert asymmetry(field[:144]).alpha.isnull()
+    assert "alpha" not in caplog.text
 
 
 def test_a_parabola_has_its_coefficient_whichever_eofs_hold_it():

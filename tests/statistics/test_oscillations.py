@@ -5,7 +5,7 @@ from scipy import signal, stats
 
 import nlpca
 from benchmarks import null_records as records
-from nlpca.statistics.turning import _p_of_zero_mean
+from nlpca.statistics.estimates import Estimate
 
 
 def dated(values, freq="MS"):
@@ -23,7 +23,7 @@ ELLIPSE = dated(np.c_[3 * np.cos(ANGLE), 0.1 * np.cos(ANGLE - 0.5)])
 
 def test_in_one_dimension_the_test_of_blocks_is_students():
     blocks = np.random.default_rng(0).normal(0.4, 1, 16)
-    assert _p_of_zero_mean(blocks) == pytest.approx(stats.ttest_1samp(blocks, 0).pvalue)
+    assert Estimate.of_mean(blocks).p_value == pytest.approx(stats.ttest_1samp(blocks, 0).pvalue)
 
 
 def test_noise_is_seldom_an_oscillation():

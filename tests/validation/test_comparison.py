@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 import nlpca
 from nlpca import InputError, plot
+from nlpca.preprocess.layout import Layout
 from nlpca.validation.comparison_curves import SplineCurve
 from tests.made import as_downloaded, kelvin
 
@@ -112,11 +113,30 @@ def test_the_test_is_calibrated_and_has_power():
     assert share_that_differ(0.0, 20) > 0.8
 
 
+def test_what_may_be_sst_is_told_once_why_it_has_no_alpha(first, caplog):
+    bare = first[:144].drop_attrs().rename("t")
+    nlpca.compare({"a": bare, "b": -bare}, model=LINEAR, n_exchanges=19)
+    assert caplog.text.count("No alpha") == 1 and "has no units" in caplog.text
+
+
+def test_members_that_share_a_forcing_seldom_make_curves_differ():
+    def curve(rng):
+        forcing, blocks = arch(rng, 8, 0.0)
+        members = [forcing + arch(rng, 8, 0.0)[0] for _ in range(5)]
+        time = xr.date_range("1950-06", periods=len(blocks), freq="MS")
+        field = xr.DataArray(np.stack(members, 1), {"time": time}, ("time", "member", "pc"))
+        _, rows, samples = Layout.fit(field, dim="time")
+        return SplineCurve(rows, samples.year_blocks(), 1.4)
+
+    rng = np.random.default_rng(0)
+    assert sum(curve(rng).difference(curve(rng), 39, 0)[1] <= 0.05 for _ in range(20)) <= 3
+
+
 def test_another_quantity_has_curves_but_no_alpha(first, caplog):
     pressure = first.assign_attrs(units="hPa")
     holed = pressure.where(pressure.lon > 145).assign_attrs(units="hPa")
     found = nlpca.compare({"a": pressure, "b": holed}, model=LINEAR)
-    assert found.alpha.isnull().all() and "a: No alpha" in caplog.text
+    assert found.alpha.isnull().all() and "alpha" not in caplog.text
     assert 0.9 < found.coverage[1] < 1 and found.distance[1] < 0.02
     with pytest.raises(InputError, match="No record has an alpha"):
         plot.alpha_ranking(found)

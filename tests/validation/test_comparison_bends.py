@@ -2,11 +2,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import signal, stats
 
 import nlpca
 from nlpca import InputError, plot
-from nlpca.statistics.bend import Estimate, welch_p
+from nlpca.preprocess.layout import Layout
+from nlpca.statistics.bend import Anomalies
+from nlpca.statistics.estimates import welch_p
 from nlpca.validation.comparison_bends import _spread_p_value
 from tests.bends import bend_by_polyfit, red_series
 
@@ -76,13 +78,51 @@ def test_the_figure_shows_each_model_and_member(found):
 
 
 def test_the_interval_covers_the_true_bend():
-    covered = []
+    covered, samples = [], Layout.fit(red_series(0, 480), dim="time")[2]
     for seed in range(200):
-        rows = red_series(seed, 480, 0.3).values
-        bend = Estimate.of_bend(rows, rows, np.arange(480) // 48)
-        low, high = bend.interval_along(np.eye(4)[1], 0.9)
+        rows = signal.detrend(red_series(seed, 480, 0.3).values, axis=0)
+        bend = Anomalies(rows, rows, samples, trend_degree=1).bend()
+        low, high = bend.along(np.eye(4)[1]).stretched_interval(0.9)
         covered.append(low < 0.3 < high)
     assert 0.86 <= np.mean(covered) <= 0.94
+
+
+def test_each_member_of_a_part_loses_its_own_trend_again():
+    members = xr.concat([red_series(seed, 240, 0.3) for seed in (0, 1)], "member")
+    _, rows, samples = Layout.fit(members.transpose("time", ...), dim="time")
+    part = np.r_[60:240, 300:480]
+    alone = np.vstack([signal.detrend(member[60:], axis=0) for member in members.values])
+    first = alone @ np.linalg.svd(alone, full_matrices=False)[2][0]
+    square = np.polyfit(first, first**2, 1)
+    square = first**2 - np.polyval(square, first)
+    expected = square @ alone / (square @ square) * first.std()
+    found = Anomalies(rows, rows, samples, trend_degree=1).bend_maps([part])[0]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_members_that_share_all_their_weather_count_once():
+    reference, run = red_series(0, 480, 0.4), red_series(1, 480, 0.3)
+    records = {"reference": reference, "one": run, "list": [run] * 3}
+    found = nlpca.compare(records | {"axis": xr.concat([run] * 3, "member")}, **QUICK)
+    for name in ("model_bend_low", "model_bend_high", "model_p_value"):
+        np.testing.assert_allclose(found[name], found[name].sel(model="one"), rtol=1e-4)
+    widths = found.band.diff("bound").mean(("bound", "score", "pc"))
+    # Independent members would give 0.58. The ends, which are quantiles, differ a little.
+    assert widths.sel(dataset="axis") / widths.sel(dataset="one") > 0.95
+
+
+def test_opened_runs_are_grouped_as_their_files_declare(tmp_path):
+    def opened(seed, variant, experiment):
+        attrs = {"source_id": "A", "variant_label": variant, "experiment_id": experiment}
+        field = nlpca.simulated_pacific(seed=seed, years=20)[:, 8:-8:5, 10:-10:10]
+        field.to_dataset().assign_attrs(attrs).to_netcdf(tmp_path / f"{seed}.nc")
+        return nlpca.open_field(tmp_path / f"{seed}.nc")
+
+    control, split = opened(0, "r1", "piControl"), opened(3, "r3", "historical")
+    records = {"control": control, "x": opened(1, "r1", "historical")}
+    records |= {"y": opened(2, "r2", "historical"), "early": split[:120], "late": split[120:]}
+    models = nlpca.compare(records, **QUICK).source_id.values.tolist()
+    assert models == ["A piControl", "A historical", "A historical", "early", "late"]
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.3])
@@ -92,7 +132,8 @@ def test_a_reference_drawn_from_the_model_is_seldom_outside_its_spread(noise):
     for _ in range(1000):
         reference, *windows = np.eye(8)[0] + noise * rng.standard_normal((21, 8))
         directions, triangle = np.linalg.qr(np.c_[reference, np.eye(8)])
-        p_values.append(_spread_p_value(windows @ directions / triangle[0, 0], np.ones(20), 20))
+        windows = windows @ directions / triangle[0, 0]
+        p_values.append(_spread_p_value(windows, np.ones(20), 20, stats.sem(windows[:, 0])))
     assert 0.02 < np.mean(np.array(p_values) <= 0.05) < 0.07
 
 
