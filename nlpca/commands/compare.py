@@ -125,5 +125,5 @@ def compare_files(
         folders.clear_evaluation(folder)
         write_text(folder / folders.CONFIG, settings)
         write_netcdf(folder / folders.RESULTS, result := jobs.reference.gathered(rows, models))
-        write_report(result, failures, jobs.reference.samples, jobs.config, settings, folder)
+        write_report(result, failures, jobs.reference.samples.times, jobs.config, settings, folder)
     return result

@@ -15,7 +15,7 @@ from nlpca.grids.axes import map_dims
 from nlpca.models.nlpca_findings import p_text
 from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, EOFS_MIX, with_interval
 from nlpca.report.cautions import FEW_YEARS, is_borderline
-from nlpca.report.data_text import preparation_steps
+from nlpca.report.data_text import part_of_the_year, preparation_steps
 from nlpca.report.document import Figure, Page, Part, Section, Table
 from nlpca.report.drawing import draw_figures
 from nlpca.runs import folders
@@ -219,12 +219,14 @@ def _methods(
         periods = _some(pd.Index(found["period"][1:].unique()))
         runs = counted(models["n_members"].sum(), "run")
         others = [f"{runs} of {counted(len(models), noun)} ({members}; {periods})"]
-    yield f"We compared {listing(others or ['no record'])} with {first}{where}, as {axis}."
+    when = f"{axis}{part_of_the_year(axis) if axis.is_dated else ''}"
+    yield f"We compared {listing(others or ['no record'])} with {first}{where}, as {when}."
     if found["regridded"].any():
         yield "Records on other grids were regridded to its grid by area-weighted means."
     data = SimpleNamespace(**config.data)
     data.by_member = data.by_member is not False and (models["n_members"] > 1).any()
-    yield f"For each record, we {listing(preparation_steps(data))}."
+    steps = preparation_steps(data, axis.step.name if axis.step else "")
+    yield f"For each record, we {listing(steps)}."
     yield (
         "Its maps were regressed on a quadratic in its standardised leading principal component. "
         "The map of the square's coefficients, over that component's standard deviation, was "

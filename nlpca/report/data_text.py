@@ -129,11 +129,11 @@ def _samples(run: Run) -> str:
     if "member" in axis.frame.dims:
         text += f", pooled from {counted(axis.frame.sizes['member'], 'ensemble member')}"
     if axis.is_dated:
-        text += f", {describe_span(axis.time)}{_part_of_the_year(axis.times)}"
+        text += f", {describe_span(axis.time)}{part_of_the_year(axis.times)}"
     return text
 
 
-def _part_of_the_year(axis: TimeAxis) -> str:
+def part_of_the_year(axis: TimeAxis) -> str:
     """Such as ', December to February only', for months or days that skip the rest of each year."""
     months = set(axis.time.dt.month.values - 1)
     if len(months) == 12 or axis.span > MONTH or np.ptp(axis.steps) < (axis.steps_per_year or 0):
