@@ -9,6 +9,7 @@ from nlpca.core.estimator import Lagging, Timing
 # With fewer years, or fewer times, there are too few phases to turn.
 LEAST_TURNED = 10
 _ROUNDING = 1e-5
+_GREGORIAN_YEAR = 365.2425  # days
 
 
 class Surrogates:
@@ -24,13 +25,18 @@ class Surrogates:
 
     With lags it is the series before the embedding that is turned, so that a surrogate's windows
     overlap as the data's do. See `_embedded`.
+
+    Attributes
+    ----------
+    observed_share : float
+        How much of the table holds samples. A season with holes gets too little variance.
     """
 
     def __init__(self, series: Tensor, timing: Timing) -> None:
         lagging, series = timing.lagging, series - series.mean(0)
-        members, steps, period = _calendar(lagging.timing if lagging else timing)
+        members, steps, year_length = _calendar(lagging.timing if lagging else timing)
         (years, year), (seasons, season) = (
-            np.unique(part, return_inverse=True) for part in np.divmod(steps, period)
+            np.unique(part, return_inverse=True) for part in _split(steps, year_length)
         )
         n_members = int(members.max()) + 1
         self._n_years = len(years)
@@ -39,7 +45,8 @@ class Surrogates:
             place = place[lagging.windows[:, 0]]
         self._places = torch.tensor(place, device=series.device)
 
-        slots = (years[:, None] * period + seasons).ravel()
+        slots = (years[:, None] + seasons).ravel()
+        self.observed_share = len(steps) / (n_members * len(slots))
         source = (lagging.source - lagging.source.mean(0)).to(series) if lagging else series
         table = _filled(source, members, steps, n_members, slots)
         if lagging:
@@ -65,7 +72,7 @@ class Surrogates:
         return table.reshape(count, -1, self._n_pcs).index_select(1, self._places)
 
 
-def _calendar(timing: Timing) -> tuple[np.ndarray, np.ndarray, int]:
+def _calendar(timing: Timing) -> tuple[np.ndarray, np.ndarray, float]:
     """Each sample's member and its step from 0, and the steps that are laid side by side."""
     members = np.unique(timing.members, return_inverse=True)[1]
     times, time = np.unique(timing.steps, return_inverse=True)
@@ -73,7 +80,21 @@ def _calendar(timing: Timing) -> tuple[np.ndarray, np.ndarray, int]:
         # An ensemble at a few times: its members take the place of the years.
         return np.zeros_like(members), members * len(times) + time, len(times)
     steps, period = timing.steps - times[0], timing.steps_per_year or 1
-    return members, steps, period if len(np.unique(steps // period)) >= LEAST_TURNED else 1
+    if len(np.unique(steps // period)) < LEAST_TURNED:
+        return members, steps, 1
+    if period <= 12:
+        return members, steps, period
+    # Over a century, winters drift by 24 days through years of 365 days, and by 18 weeks through
+    # years of 52 weeks. The table would be full of holes, so take the year that lines them up.
+    days_per_step = round(365 / period) or 365 / period
+    lengths = period, _GREGORIAN_YEAR / days_per_step
+    return members, steps, min(lengths, key=lambda length: len(np.unique(_split(steps, length)[1])))
+
+
+def _split(steps: np.ndarray, year_length: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first step of each step's year, and the steps since then."""
+    starts = np.ceil(steps // year_length * year_length).astype(int)
+    return starts, steps - starts
 
 
 def _filled(

@@ -1,6 +1,7 @@
 """Are the samples more clustered than linear Gaussian noise with their covariance and spectra?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,8 +15,7 @@ from nlpca.core.estimator import Timing
 N_STARTS = 3  # for the data as for each surrogate, or the data would win by its better search
 _CHUNK = 2**21
 _ROUNDING = 1e-5
-_LEAP_DAYS = 0.2425 / 365.2425  # of all days
-_LEAST_FILLED = 0.85
+_LEAST_OBSERVED = 0.85
 
 
 def surrogates_of(points: Tensor, timing: Timing, count: int, width: int = 1) -> Iterator[Tensor]:
@@ -26,7 +26,11 @@ def surrogates_of(points: Tensor, timing: Timing, count: int, width: int = 1) ->
     """
     mean, rng = points.mean(0), np.random.default_rng(0)
     left, sizes, right = torch.linalg.svd(points - mean, full_matrices=False)
-    source = Surrogates((left * sizes / sizes[0]).float(), _evenly_filled(timing))
+    pcs = (left * sizes / sizes[0]).float()
+    source = Surrogates(pcs, replace(timing, lagging=None))
+    if source.observed_share < _LEAST_OBSERVED:
+        # Holes make noise of uneven size, which clusters badly. So the gaps are closed instead.
+        source = Surrogates(pcs, Timing.consecutive(len(pcs)))
     size = max(source.size, width * len(points))
     step = rows_at_once(size, points.device, on_cpu=_CHUNK)
     for start in range(0, count, step):
@@ -36,22 +40,6 @@ def surrogates_of(points: Tensor, timing: Timing, count: int, width: int = 1) ->
         variances, axes = torch.linalg.eigh(drawn.mT @ drawn)
         sphering = (axes * variances.clamp(min=_ROUNDING).rsqrt()[:, None]) @ axes.mT
         yield drawn @ ((sphering * sizes) @ right) + mean
-
-
-def _evenly_filled(timing: Timing) -> Timing:
-    """Times at which the surrogates' table of years by seasons has few holes.
-
-    A season with holes gets too little variance, and noise of uneven size clusters badly. Over a
-    century, leap days alone would move the winters by 24 days. If holes remain, gaps are closed.
-    """
-    period, steps = timing.steps_per_year or 1, timing.steps - timing.steps.min()
-    if period % 365 == 0:
-        without_leap_days = steps - (steps * _LEAP_DAYS).astype(int)
-        steps = min(steps, without_leap_days, key=lambda each: len(np.unique(each % period)))
-    sizes = [len(np.unique(axis)) for axis in (timing.members, *np.divmod(steps, period))]
-    if len(steps) < _LEAST_FILLED * np.prod(sizes):
-        return Timing.consecutive(len(steps))
-    return Timing(steps, timing.members, timing.steps_per_year)
 
 
 def shares_between(

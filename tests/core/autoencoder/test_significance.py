@@ -57,6 +57,15 @@ def test_members_stay_as_alike_as_they_were(shared):
         np.testing.assert_allclose(between, shared**2 / (1 + shared**2), atol=0.2)
 
 
+@pytest.mark.parametrize(("unit", "per_year"), [("D", 365), ("W", 52), ("12h", 730)])
+def test_leap_days_take_no_variance_from_a_century_of_januaries(unit, per_year):
+    dates = np.arange("1900-01-01", "2000-01-01", dtype=f"datetime64[{unit}]")
+    steps = np.flatnonzero(dates.astype("datetime64[M]").astype(int) % 12 == 0)
+    series = red_noise(len(dates), np.ones(2), 0.9, 0)[steps]
+    surrogates = drawn(series, Timing(steps, 0 * steps, per_year), 10)
+    assert surrogates.var() == pytest.approx(series.var(), rel=0.07)
+
+
 def test_gaps_do_not_make_surrogates_less_persistent():
     kept = np.random.default_rng(0).random(3000) > 0.3
     steps, series = np.flatnonzero(kept), red_noise(3000, np.ones(1), 0.95, 0)[kept]
