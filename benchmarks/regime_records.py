@@ -58,6 +58,11 @@ ONE_PEAK: dict[str, Record] = {
     "daily exponential": _of_noise(lambda x: -np.log(ndtr(x[:3]))),
     "daily parabola": _of_noise(lambda x: [x[0], x[1] + x[0] ** 2]),
     "daily S": _of_noise(lambda x: [x[0], x[1] / 2 + 1.5 * np.sin(2 * x[0])]),
+    "daily step": _of_noise(lambda x: [x[0], x[1] / 2 + 1.5 * np.tanh(2 * x[0])]),
+    "daily zigzag": _of_noise(lambda x: [x[0], 0.6 * x[1] + np.arcsin(np.sin(2.5 * x[0]))]),
+    "daily helix": _of_noise(
+        lambda x: [x[0], *(x[1:3] / 2 + [np.cos(2 * x[0]), np.sin(2 * x[0])])]
+    ),
     "daily heavy tails": _of_noise(lambda x: x[:9] * np.exp(x[9] / 2)),
     "daily flat top": _of_noise(lambda x: 4 * ndtr(x[0])),
 }

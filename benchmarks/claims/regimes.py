@@ -4,8 +4,13 @@ import xarray as xr
 
 import nlpca
 from benchmarks.claims import Trial
-from benchmarks.null_records import CURVES, NULLS, WAVES
+from benchmarks.null_records import CURVES, NULLS, WAVES, standing_wave
 from benchmarks.regime_records import ONE_PEAK, THREE_STATES
+
+
+def strong_wave(seed: int) -> xr.DataArray:
+    """Its crests and troughs are true peaks of the density."""
+    return standing_wave(seed, noise=0.4, period=28.3)
 
 
 def peaks(record: xr.DataArray) -> tuple[bool, bool]:
@@ -19,7 +24,7 @@ TRIAL = Trial(
     covers=["Regimes.summary"],
     claims=["`Regimes`: separate regimes", "`Regimes`: three separate regimes"],
     ask=peaks,
-    nulls=NULLS | CURVES | WAVES | ONE_PEAK,
+    nulls=NULLS | CURVES | WAVES | ONE_PEAK | {"strong standing wave": strong_wave},
     true=THREE_STATES,
     n_records=40,
 )

@@ -134,7 +134,7 @@ class Regimes(Stored):
         xarray.Dataset
             `verdict`; `p_value`, against Gaussian noise; `n_peaks`, of those that recur; and
             `set_aside`, which says why further peaks do not count: "cycle", "episode", "season" or
-            "linear". `n_regimes` is the number of clusters, `method` is "k-means" or "peaks", and
+            "wave". `n_regimes` is the number of clusters, `method` is "k-means" or "peaks", and
             `between_share` is the share of the scores' variance between them. Along `regime`,
             numbered from the commonest: `share` of the time, `centroid` (mode), and
             `halves_correlation`, between belonging to it by the clusters of the first half of the

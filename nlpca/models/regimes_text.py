@@ -1,6 +1,7 @@
 """The verdict of `Regimes`, in sentences."""
 
 from collections.abc import Iterator
+from math import floor
 
 import xarray as xr
 
@@ -8,9 +9,9 @@ from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 
 _SET_ASIDE = {
     "cycle": "The samples go round a ring, one way. Clusters on it are the phases of a cycle.",
-    "episode": "A peak that fills only part of the record, as after a step, is not counted.",
-    "season": "A peak that fills only part of the year is not counted. Remove the annual cycle.",
-    "linear": "Peaks that linear noise has too, as a steady wave does, are not counted.",
+    "wave": "Peaks that take turns at regular times are the phases of a wave, and are not counted.",
+    "episode": "A peak that most of the record or most members lack is not counted.",
+    "season": "A peak that fills only part of the year or day is not counted. Remove that cycle.",
 }
 
 
@@ -18,7 +19,10 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     """The verdict, what it rests on, and what the clusters are. It takes `Regimes.summary()`."""
     found = {name: value.item() for name, value in summary.items() if not value.ndim}
     p_value = found["p_value"]
-    yield f"The verdict: {found['verdict']}."
+    if found["n_peaks"] > 1:
+        yield f"There are {found['verdict']}."
+    else:
+        yield f"No separate regimes were found. The verdict: {found['verdict']}."
     if p_value <= SIGNIFICANCE_LEVEL:
         yield f"k-means divides the samples better than it does Gaussian noise (p = {p_value:.2g})."
     else:
@@ -33,5 +37,6 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     shares = ", ".join(f"{share:.0%}" for share in summary["share"].values)
     yield f"The {found['n_regimes']} clusters {kind}, and hold {shares} of the samples."
     same = "the same" if found["halves_agree"] else "different"
-    least = summary["halves_correlation"].min().item()
+    # Rounded down, or a value just short of the limit would seem to reach it.
+    least = floor(100 * summary["halves_correlation"].min().item()) / 100
     yield f"The two halves of the record find {same} clusters (least correlation {least:z.2f})."

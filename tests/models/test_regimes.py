@@ -62,12 +62,32 @@ def test_peaks_that_are_no_regimes_are_set_aside():
     signals = {
         "episode": 8 * (months > 250),
         "season": 8 * (months % 12 < 6),
-        "linear": 9 * np.sin(2 * np.pi * months / 40) * [1, 0, 0],
+        "wave": 9 * np.sin(2 * np.pi * months / 28.3) * [1, 0, 0],
         "cycle": 9 * np.c_[np.cos(lingering), np.sin(lingering), 0 * angle],
     }
     for reason, signal in signals.items():
         words, set_aside = verdict(noise + signal)
         assert set_aside == reason and "regimes" not in words
+
+
+def test_a_time_of_day_and_a_member_are_no_regimes():
+    noise = null_records.red(0, memory=0.3)[:, :3]
+    hours = noise.assign_coords(time=xr.date_range("2000", periods=600, freq="6h"))
+    assert verdict(hours + 8 * (hours["time.hour"] == 12))[1] == "season"
+    members = xr.concat([noise[:300], noise[:300].copy(data=noise[300:] + 8)], "member")
+    as_given = nlpca.Preparation(anomalies=False, by_member=False)
+    assert fitted(members, prepare=as_given).summary()["set_aside"] == "episode"
+
+
+@pytest.mark.parametrize("seed", [6, 7])
+def test_a_winding_cloud_has_no_dip_where_it_is_merely_narrow(seed):
+    record = regime_records.ONE_PEAK["daily S"](seed)
+    assert verdict(record) == ("preferred patterns, but one peak", "")
+
+
+def test_the_halves_agree_on_states_in_a_row():
+    summary = fitted(regime_records.states(0, 5 * regime_records.ROW)[:900]).summary()
+    assert summary["n_peaks"] == 3 and summary["halves_correlation"].min() > 0.9
 
 
 def test_a_wave_within_the_states_does_not_hide_them():

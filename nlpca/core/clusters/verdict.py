@@ -9,11 +9,10 @@ from scipy.linalg import orth
 from torch import Tensor
 
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.core.clusters import noise
 from nlpca.core.clusters.dips import peak_of_components
 from nlpca.core.clusters.mixture import best_mixture
 from nlpca.core.clusters.partition import Partition
-from nlpca.core.clusters.persistence import one_way_share, transition_counts
+from nlpca.core.clusters.persistence import comes_by_the_clock, one_way_share, transition_counts
 from nlpca.core.estimator import Timing
 from nlpca.times.blocks import equal_blocks
 
@@ -25,7 +24,6 @@ _MOST_PCS, _SAMPLES_PER_PC = 20, 10
 _LEAST_INDEPENDENT = 20
 _LEAST_BLOCKS, _MOST_BLOCKS, _INDEPENDENT_PER_BLOCK = 10, 40, 5
 _N_PARTS, _PRESENT = 8, 0.25
-_N_SURROGATES = 39
 # Of the first PC's size. Fainter ones make components too dear to follow a thin, winding cloud.
 _FAINTEST_PC = 0.08
 
@@ -34,7 +32,7 @@ _FAINTEST_PC = 0.08
 class Peaks:
     """The peaks that count as regimes, or else why those that there are do not.
 
-    `reason` is "cycle", "episode", "season" or "linear", and empty if no peak was set aside.
+    `reason` is "cycle", "episode", "season" or "wave", and empty if no peak was set aside.
     `apart` holds the samples in the space that tells several peaks apart.
     """
 
@@ -88,21 +86,19 @@ def separate_peaks(points: Tensor, timing: Timing) -> Peaks:
     if one_way_share(changes) >= _CYCLE and n_components > len(set(peaks)):
         return Peaks(reason="cycle")
     kept, reason = np.unique(peaks), ""
-    for name, places in (("episode", times), ("season", times % (timing.steps_per_year or 1))):
+    for name, places in _places(timing):
         recurring = [peak for peak in kept if _recurs(peaks[components] == peak, places)]
         if len(recurring) < len(kept):
             kept, reason = np.array(recurring), reason or name
     if len(kept) < 2:
         return Peaks(reason=reason)
+    if any(comes_by_the_clock(peaks[components] == peak, timing) for peak in kept):
+        return Peaks(reason="wave")
 
-    # A steady wave has two peaks, and so have its surrogates.
     is_kept = np.isin(peaks, kept)
-    slopes = mixture.discriminants[1:, is_kept]
-    apart = orth(values @ (slopes[:, 1:] - slopes[:, :1]))
-    shares = noise.shares_between(pcs.new_tensor(apart), timing, [len(kept)], _N_SURROGATES)
-    if noise.p_value(shares) > SIGNIFICANCE_LEVEL:
-        return Peaks(reason="linear")
-    slopes = axes.cpu().numpy() @ slopes
+    means = mixture.means[is_kept]
+    apart = values @ mixture.whitening @ orth((means[1:] - means[0]).T)
+    slopes = axes.cpu().numpy() @ mixture.discriminants[1:, is_kept]
     constants = mixture.discriminants[0, is_kept] - mean.cpu().numpy() @ slopes
     partition = Partition(np.vstack([constants, slopes]), np.searchsorted(kept, peaks[is_kept]))
     return Peaks(len(kept), partition, reason, apart)
@@ -112,6 +108,14 @@ def _independent_samples(pcs: np.ndarray) -> float:
     """Of third moments, the first by which a mixture differs from a Gaussian, in red noise."""
     memory = np.mean(((pcs[1:] * pcs[:-1]).sum(0) / np.square(pcs).sum(0)).clip(min=0) ** 3)
     return max(len(pcs) * (1 - memory) / (1 + memory), _LEAST_INDEPENDENT)
+
+
+def _places(timing: Timing) -> list[tuple[str, np.ndarray]]:
+    """The record, the members, the year and the day, throughout each of which a regime recurs."""
+    per_year = timing.steps_per_year or 1
+    per_day = max(per_year // 360, 1)
+    episodes = [("episode", times_of(timing)), ("episode", timing.members)]
+    return [*episodes, ("season", timing.steps % per_year), ("season", timing.steps % per_day)]
 
 
 def _recurs(is_member: np.ndarray, places: np.ndarray) -> bool:
