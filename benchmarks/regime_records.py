@@ -41,6 +41,14 @@ def states(
     return series
 
 
+def unequally_wide(seed: int) -> xr.DataArray:
+    """Three states 5 apart, with standard deviations of 0.8, 1 and 1.25 in every series."""
+    state = true_states(seed, (1 / 3, 1 / 3, 1 / 3))
+    series = winters(seed, np.ones(10)) * np.array([0.8, 1, 1.25])[state, None]
+    series.values[:, :2] += 5 * TRIANGLE[state]
+    return series
+
+
 def _of_noise(change: Record) -> Record:
     """The record whose leading series are `change` of (series, time) noise of unit size."""
 
@@ -71,4 +79,5 @@ THREE_STATES: dict[str, Record] = {
     "3 apart": partial(states, centres=3 * TRIANGLE),
     "3 apart in a row": partial(states, centres=3 * ROW),
     "4 apart, unequal": partial(states, centres=4 * TRIANGLE, shares=(0.6, 0.25, 0.15)),
+    "5 apart, unequally wide": unequally_wide,
 }

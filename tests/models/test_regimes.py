@@ -85,6 +85,12 @@ def test_a_winding_cloud_has_no_dip_where_it_is_merely_narrow(seed):
     assert verdict(record) == ("preferred patterns, but one peak", "")
 
 
+def test_a_wide_state_is_not_cut_into_strips():
+    truth = true_states(0, (0.5, 0.5))[:, None]
+    record = regime_records.winters(0, np.ones(10)) * (1 + truth / 2) + 6 * truth * np.eye(10)[0]
+    assert verdict(record) == ("2 separate regimes", "")
+
+
 def test_the_halves_agree_on_states_in_a_row():
     summary = fitted(regime_records.states(0, 5 * regime_records.ROW)[:900]).summary()
     assert summary["n_peaks"] == 3 and summary["halves_correlation"].min() > 0.9

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial.distance import pdist
+from scipy.cluster.hierarchy import fclusterdata
 from torch import Tensor
 
 from nlpca.core.clusters.kmeans import k_means
@@ -14,8 +14,11 @@ _PATIENCE = 3  # further components that are tried after the best number so far
 _N_STARTS, _N_ITERATIONS = 6, 20
 _SAMPLES_PER_COMPONENT = 5
 _PRICE = 1.3  # of a parameter, in log-likelihood. Akaike's 1 would split true states.
-_ONE_PEAK = 2  # standard deviations. Two Gaussians that are no further apart make one peak.
 _LEAST_VARIANCE = 1e-3  # within a component, as a share of the cloud's
+# These are in a component's standard deviations. An axis is kept if the components have this
+# variance along it, or if one lies this far out.
+_LEAST_SPREAD, _FAR = 0.6, 3
+_ONE_PEAK = 2  # two Gaussians that are no further apart have no dip between them
 
 
 @dataclass(frozen=True)
@@ -55,29 +58,39 @@ def best_mixture(points: Tensor, n_independent: float) -> Mixture:
     sphered, rng = (points @ sphering).float(), np.random.default_rng(0)
     # k-means splits wide axes first. On sphered points it also finds states along narrow ones.
     views = torch.stack([(points / points.std()).float(), sphered])
-    price = _PRICE * (n_features + 1) / n_independent
-    best = _as_mixture(sphering, sphered.new_zeros(1, n_features), sphered.new_ones(1))
-    best_score = -n_features / 2 - price
+    best_count, best_score = 1, -n_features / 2 - _PRICE * (n_features + 1) / n_independent
+    means, weights = sphered.new_zeros(1, n_features), sphered.new_ones(1)
     for count in range(2, min(MOST_COMPONENTS, n_samples // _SAMPLES_PER_COMPONENT) + 1):
-        if count > len(best.weights) + _PATIENCE:
+        if count > best_count + _PATIENCE:
             break
         centroids = k_means(views, [count], _N_STARTS, rng)[0][:, 0]
         nearest = torch.cdist(centroids, views).argmin(1, keepdim=True)
         members = nearest == torch.arange(count, device=points.device)[:, None]
-        likelihoods, means, weights = _maximised(sphered, members.float())
+        likelihoods, found_means, found_weights = _maximised(sphered, members.float())
         likelihood, start = likelihoods.max(0)
-        score = float(likelihood) - price * count
-        found = _as_mixture(sphering, means[start], weights[start])
-        # A bend needs many close components. A single close pair is one state, split by chance.
-        if score > best_score and np.sum(pdist(found.means) < _ONE_PEAK) != 1:
-            best, best_score = found, score
-    return best
-
-
-def _as_mixture(sphering: Tensor, means: Tensor, weights: Tensor) -> Mixture:
+        score = float(likelihood) - _PRICE * count * (n_features + 1) / n_independent
+        if score > best_score:
+            best_count, best_score = count, score
+            means, weights = found_means[start], found_weights[start]
     whitening = _whitening(_within(means, weights)).double()
     parts = sphering @ whitening, means.double() @ whitening, weights.double()
-    return Mixture(*(part.cpu().numpy() for part in parts))
+    return _simplified(*(part.cpu().numpy() for part in parts))
+
+
+def _simplified(whitening: np.ndarray, means: np.ndarray, weights: np.ndarray) -> Mixture:
+    """Without the axes along which components only stand side by side, and with close ones merged.
+
+    A state that is wider than the others takes several components, which would cut it into strips.
+    """
+    if len(weights) == 1:
+        return Mixture(whitening, means, weights)
+    variances, axes = np.linalg.eigh((weights * means.T) @ means)
+    is_spread = variances >= min(_LEAST_SPREAD, variances.max())
+    axes = axes[:, is_spread | (abs(means @ axes) > _FAR).any(0)]
+    groups = fclusterdata(means @ axes, _ONE_PEAK, "distance", method="complete")
+    shares = weights * (groups == np.unique(groups)[:, None])
+    weights = shares.sum(1)
+    return Mixture(whitening @ axes, shares @ means @ axes / weights[:, None], weights)
 
 
 def _maximised(points: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
