@@ -59,7 +59,7 @@ def normal_forecast(
     The interval and probabilities, but not the CRPS, are `skewed`. No value is below `floor`.
     """
     centre, lower, upper, skewness, least = (
-        _values(xr.DataArray(each), mean) for each in (mean, cold, warm, skew, floor)
+        _values(each, mean) for each in (mean, cold, warm, skew, floor)
     )
     sigma = _values(spread, mean).clip(min=1e-30)  # a constant series is forecast without error
 
@@ -132,13 +132,13 @@ def skill_of(
     names, frame = list(methods), observed.isel(time=0, drop=True)
 
     def columns(array: Edge, **trailing: int) -> np.ndarray:
-        values = _values(xr.DataArray(array), observed, **trailing)
+        values = _values(array, observed, **trailing)
         return values.reshape(len(observed), frame.size, *trailing.values())
 
     months = month_number(observed["time"])
     n_blocks = np.clip((np.ptp(months) + 1) // max(_BLOCK_MONTHS, reach), 1, _MOST_BLOCKS)
     groups = equal_blocks(months, n_blocks) * len(SEASONS) + 1 + (months + 1) % 12 // 3
-    targets = columns(valid.copy(data=month_number(valid) % 12))
+    targets = columns(xr.DataArray(month_number(valid) % 12, dims=valid.dims))
     truth, centre, phases = columns(observed), columns(normal), columns(phase)
     forecasts = [
         [columns(each[name]) for name in ("forecast", "low", "high", "crps")]
@@ -197,9 +197,9 @@ def _results(
     }
 
 
-def _values(array: xr.DataArray, like: xr.DataArray, **trailing: int) -> np.ndarray:
+def _values(array: Edge, like: xr.DataArray, **trailing: int) -> np.ndarray:
     """The array's values, broadcast to the axes of `like` and then the `trailing` ones."""
-    return array.variable.set_dims({**like.sizes, **trailing}).values
+    return xr.as_variable(array).set_dims({**like.sizes, **trailing}).values
 
 
 def _terms(

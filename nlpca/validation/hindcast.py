@@ -262,9 +262,8 @@ def _scored(folds: list[_Fold], leads: np.ndarray, reach: int) -> xr.Dataset:
         for place, name in enumerate(("forecast", *BASELINES))
     }
     phase = phase_of(observed, found["lower_edge"], found["upper_edge"])
-    skill = skill_of(
-        methods, observed, phase, reach=reach, valid=found["valid_time"], normal=found["normal"]
-    )
+    valid, normal = methods["forecast"]["valid_time"], found["normal"]
+    skill = skill_of(methods, observed, phase, reach=reach, valid=valid, normal=normal)
     result = methods["forecast"].drop_vars("crps").assign(observed=observed)
     if cells := observed.dims[2:]:
         result = result[["forecast", "low", "high", "normal", "observed"]].astype(np.float32)

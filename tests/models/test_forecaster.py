@@ -278,3 +278,16 @@ def test_it_is_saved_pickled_and_cloned(raw, kind, tmp_path):
 def test_bad_input_is_explained(raw, call, message):
     with pytest.raises(InputError, match=message):
         call(raw)
+
+
+@pytest.mark.parametrize(("first", "running_mean"), [(1663, 1), (2247, 3)])
+def test_a_hindcast_may_cross_the_range_of_numpys_dates(raw, first, running_mean):
+    model = Forecaster(prepare=Preparation(detrend=1, running_mean=running_mean), **SHORT)
+    time = xr.date_range(str(first), periods=len(raw), freq="MS", calendar="noleap")
+    found, usual = (
+        nlpca.hindcast(model, x, n_folds=3) for x in (raw.assign_coords(time=time), raw)
+    )
+    np.testing.assert_allclose(found.forecast, usual.forecast, atol=1e-3)
+    for name in ("time", "valid_time"):
+        np.testing.assert_array_equal(found[name].dt.year, usual[name].dt.year + first - 1950)
+        np.testing.assert_array_equal(found[name].dt.month, usual[name].dt.month)

@@ -13,7 +13,7 @@ from nlpca.preprocess import several
 from nlpca.preprocess.several import Maps, by_field
 from nlpca.times.averaging import resampled
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
-from nlpca.times.calendar import is_dates, month_number, month_starts
+from nlpca.times.calendar import is_dates, month_number
 from nlpca.times.pairing import dated_axis
 
 
@@ -57,7 +57,7 @@ def dated(scores: xr.DataArray) -> xr.DataArray:
     scores, ahead = scores.reset_coords(drop=True), look_ahead(scores)
     if not ahead:
         return scores
-    later = month_starts(month_number(scores["time"]) + ahead)
+    later = scores.indexes["time"].shift(ahead, "MS").floor("D")
     return scores.assign_coords(time=later).assign_attrs({LOOK_AHEAD: 0})
 
 

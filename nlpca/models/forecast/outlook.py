@@ -105,11 +105,7 @@ def distribution(
     arrays |= {"skew": skew * spreads.clip(max=1) ** 3, "floor": floor}
     arrays |= {"lower_edge": lower, "upper_edge": upper}
     arrays |= {"latent_lower": counted[2], "latent_upper": counted[3]}
-    coords = {
-        "time": time,
-        "lead": ("lead", leads.copy(), {"units": "months"}),
-        "valid_time": (("time", "lead"), month_starts(valid)),
-    }
+    coords = {"time": time, "lead": ("lead", leads.copy(), {"units": "months"})}
     variables = {name: labelled(values) for name, values in arrays.items()}
     return xr.Dataset(variables, dict(grid.coords) | coords, attrs)
 
@@ -127,6 +123,9 @@ def forecast_of(found: xr.Dataset, observed: xr.DataArray | None = None) -> xr.D
         result["probability"] = latent["probability"].where(is_counted, result["probability"])
     for name in ("forecast", "low", "high"):
         result[name].attrs = dict(found["mean"].attrs)
+    # Dated only here, once folds are joined: dates are NumPy's only if all lie in 1678 to 2261.
+    valid = month_starts(month_number(found["time"])[:, None] + found["lead"].values)
+    result = result.assign_coords(valid_time=(("time", "lead"), valid))
     kept = ["normal"] if "threshold" in found.attrs else ["normal", "lower_edge", "upper_edge"]
     return result.assign({name: found[name].variable for name in kept}).assign_attrs(found.attrs)
 
