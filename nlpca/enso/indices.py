@@ -72,7 +72,7 @@ def oni(field: xr.DataArray) -> xr.DataArray:
     Parameters
     ----------
     field : xarray.DataArray
-        Monthly SST, as for `nino_index`.
+        Monthly SST or its anomalies, (time, lat, lon), whose units or name say it is a temperature.
 
     Returns
     -------
@@ -111,7 +111,8 @@ def roni(field: xr.DataArray) -> xr.DataArray:
     Parameters
     ----------
     field : xarray.DataArray
-        Monthly SST, as for `nino_index`, that covers 20S-20N all around the globe.
+        Monthly SST or its anomalies, (time, lat, lon), over 20S-20N all around the globe. Its units
+        or name must say that it is a temperature.
 
     Returns
     -------

@@ -27,11 +27,16 @@ class Episodes:
 
     Attributes
     ----------
-    table : the `name` and `time` of each, along `event`; for events also `phase` and `peak`.
-    axis : the scores' times.
-    rows : which of those times each averages.
-    start, end : (episode,) `date_keys` at which each starts and ends.
-    points : (episode, mode) mean scores.
+    table : xarray.Dataset
+        Each episode's `name` and `time`, along `event`. Events also have `phase` and `peak`.
+    axis : TimeAxis
+        The times of the scores.
+    rows : list of numpy.ndarray
+        For each episode, the positions on `axis` that it averages.
+    start, end : numpy.ndarray
+        (episode,): the `date_keys` at which each starts and ends.
+    points : numpy.ndarray
+        (episode, mode): the mean scores.
     """
 
     table: xr.Dataset
