@@ -96,7 +96,7 @@ def animate_trajectory(
     **options
         - `color`, `label`: the colour of the path, and the name in the legend. With them and `ax`,
           several results can share the axes.
-        - `letters`: the panels' letters, as in "cd". By default several start from (a).
+        - `letters`: the panel's letter, as in "c". By default it has none.
 
     Returns
     -------

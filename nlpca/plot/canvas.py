@@ -37,6 +37,8 @@ _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 class Page(Figure):
     """A figure whose PDFs embed TrueType fonts, since journals refuse matplotlib's Type 3."""
 
+    is_laid_out = False  # if so, and nothing is changed, it can be drawn without another layout
+
     def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
         """Save as `matplotlib.figure.Figure.savefig` does. The rcParams stay as they are."""
         # A PdfPages embeds its fonts when it is closed, by the rcParams of that moment.

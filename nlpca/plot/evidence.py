@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from nlpca.errors import InputError
 from nlpca.plot import canvas
 from nlpca.plot.canvas import RED, Where, require
-from nlpca.plot.style import PAGE_WIDTH, Color, Style, StyleOptions, plain
+from nlpca.plot.style import PAGE_WIDTH, Style, StyleOptions, plain
 
 
 def significance(test: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]) -> Figure:
@@ -79,7 +79,7 @@ def significance(test: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleO
 
 
 def held_out_variance(
-    result: xr.Dataset, *, color: Color = None, label: str | None = None, ax: Where = None
+    result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Draw the variance that NLPCA and PCA explain on each run of held-out years, and on all.
 
@@ -87,11 +87,12 @@ def held_out_variance(
     ----------
     result : xarray.Dataset
         The result of `nlpca.held_out_variance`.
-    color, label : optional
-        The colour of the points, and the name in the legend. With them and `ax`, several results
-        can share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the points, and the name in the legend. With them and
+          `ax`, several results can share the axes.
+        - `letters`: the panel's letter, as in "c". By default it has none.
 
     Returns
     -------
@@ -105,7 +106,7 @@ def held_out_variance(
     >>> nlpca.plot.held_out_variance(result).axes[0].get_ylabel()
     'Variance explained (%)'
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(result, ["nlpca_by_fold", "pca_by_fold"], "held_out_variance(model, anom)")
     (view,) = canvas.panels(ax, 1, result, width=5)
     count = result.sizes["fold"]
@@ -119,7 +120,7 @@ def held_out_variance(
     view.set_xticks([*x[:-1][ticks], x[-1]], [*map(str, range(1, count + 1)[ticks]), "all"])
     view.set(xlabel="Run of years held out, in order of time", ylabel="Variance explained (%)")
     title = f"On unseen years: NLPCA {float(result['nlpca']):.1%}, PCA {float(result['pca']):.1%}"
-    return canvas.finish([view], [title], of=label)
+    return canvas.finish([view], [title], style.letters, of=style.label)
 
 
 def sweep(
@@ -151,7 +152,7 @@ def sweep(
     **options
         - `color`, `label`: the colour of the points, and the name in the legend. With them and
           `ax`, several results can share the axes.
-        - `letters`: the panels' letters, as in "cd". By default several start from (a).
+        - `letters`: the panel's letter, as in "c". By default it has none.
 
     Returns
     -------

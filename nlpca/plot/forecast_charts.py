@@ -250,9 +250,7 @@ def skill_maps(result: xr.Dataset, *, ax: Where = None, **style: Unpack[MapOptio
     return draw_groups([group], ax, result, **style)
 
 
-def reliability(
-    result: xr.Dataset, *, color: Color = None, label: str | None = None, ax: Where = None
-) -> Figure:
+def reliability(result: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]) -> Figure:
     """How often a phase came, against the probability that it was given, at up to three leads.
 
     Parameters
@@ -260,11 +258,12 @@ def reliability(
     result : xarray.Dataset
         From `hindcast`, or from `verify_forecast` with several starts; its first mode is drawn.
         Bins of fewer than 20 forecasts are left out.
-    color, label : optional
-        The colour of the lines, and the name in the legend. With them and `ax`, several results can
-        share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the lines, and the name in the legend. With them and `ax`,
+          several results can share the axes.
+        - `letters`: the panel's letter, as in "c". By default it has none.
 
     Returns
     -------
@@ -277,7 +276,7 @@ def reliability(
     >>> len(nlpca.plot.reliability(result).axes)
     1
     """
-    style = Style(color, label)
+    style = Style(**options)
     require(result, ["bin_frequency"], "hindcast()")
     ours = _of_series(result).sel(model="forecast").isel(mode=0, missing_dims="ignore")
     (view,) = canvas.panels(ax, 1, result, width=4.2, height=4.2)
@@ -289,7 +288,7 @@ def reliability(
         given, name = 100 * bins["bin_probability"], style.part(f"lead {bins['lead'].values}")
         view.plot(given, frequency, marks, color=style.colour(colour), ms=4, label=name)
     view.set(xlabel="Forecast probability (%)", ylabel="Observed frequency (%)")
-    return canvas.finish([view], ["Reliability"])
+    return canvas.finish([view], ["Reliability"], style.letters)
 
 
 def forecast_skill(

@@ -10,11 +10,11 @@ from matplotlib.ticker import LogLocator
 
 from nlpca.plot import canvas
 from nlpca.plot.canvas import Where, require
-from nlpca.plot.style import Color, Style, StyleOptions
+from nlpca.plot.style import Style, StyleOptions
 
 
 def eof_spectrum(
-    spectrum: xr.Dataset, *, color: Color = None, label: str | None = None, ax: Where = None
+    spectrum: xr.Dataset, *, ax: Where = None, **options: Unpack[StyleOptions]
 ) -> Figure:
     """Each EOF's share of the variance with North's error bar, hollow if it is not separated.
 
@@ -24,11 +24,12 @@ def eof_spectrum(
     ----------
     spectrum : xarray.Dataset
         The result of `EOF.spectrum`.
-    color, label : optional
-        The colour of the points, and the name in the legend. With them and `ax`, several results
-        can share the axes.
     ax : matplotlib axes, optional
         Where to draw. By default a new figure is made.
+    **options
+        - `color`, `label`: the colour of the points, and the name in the legend. With them and
+          `ax`, several results can share the axes.
+        - `letters`: the panel's letter, as in "c". By default it has none.
 
     Returns
     -------
@@ -41,7 +42,7 @@ def eof_spectrum(
     >>> nlpca.plot.eof_spectrum(model.spectrum()).axes[0].get_xlabel()
     'EOF'
     """
-    style = Style(color, label)
+    style = Style(**options)
     spectrum = canvas.along(spectrum, "mode", "EOF.spectrum()", ["ratio_error", "separated"])
     (view,) = canvas.panels(ax, 1, spectrum, width=4.8)
     kinds = (
@@ -60,7 +61,7 @@ def eof_spectrum(
     view.minorticks_off()
     view.grid(axis="y", color="0.92")
     canvas.whole_ticks(view)
-    return canvas.finish([view])
+    return canvas.finish([view], [view.get_title("left")], style.letters)
 
 
 def residual_variance(

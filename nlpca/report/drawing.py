@@ -36,6 +36,8 @@ def draw_figures(page: Page, folder: Path, kind: str) -> dict[str, bytes]:
 def _saved(drawn: Any, file: Path, kind: str) -> bytes:
     """Write a figure in the format `kind`, and return it as a PNG."""
     drawn.set_dpi(_DPI)
+    if getattr(drawn, "is_laid_out", False):
+        drawn.set_layout_engine("none")
     # Unlike `savefig`, this does not go through the figure once more for its layout.
     drawn.canvas.print_png(png := BytesIO(), pil_kwargs=_PNG)
     if kind == "png":

@@ -39,7 +39,7 @@ def one_mode_only(scores: xr.DataArray) -> Iterator[str]:
     """What nearness means, if a single score is all that places a sample."""
     if scores.sizes["mode"] == 1:
         what = "phase" if scores.attrs.get("units") == "radians" else "strength"
-        yield f"By a single mode, samples match only in its {what}. Their patterns may differ."
+        yield f"With a single mode, samples match only in {what}, and may differ in pattern."
 
 
 def _events(results: Results, has_plane: bool) -> Iterator[Part]:

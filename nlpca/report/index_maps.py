@@ -19,7 +19,9 @@ _WARM_WHEN_NEGATIVE = (
 
 
 def section(results: Results) -> Section:
-    return Section(f"How does the field vary with {_regressors(results)}?", _parts(results))
+    named = {"regression": index_title(results.run), "regression_on_modes": "the modes"}
+    series = " and ".join(text for name, text in named.items() if name in results) or "the index"
+    return Section(f"How does the field vary with {series}?", _parts(results))
 
 
 def methods(results: Results) -> Iterator[str]:
@@ -32,11 +34,6 @@ def methods(results: Results) -> Iterator[str]:
         )
     if "composites" in results:
         yield "The composites' parts were tested by the jackknife over blocks of time."
-
-
-def _regressors(results: Results) -> str:
-    named = {"regression": index_title(results.run), "regression_on_modes": "the modes"}
-    return " and ".join(text for name, text in named.items() if name in results) or "the index"
 
 
 def _parts(results: Results) -> Iterator[Part]:

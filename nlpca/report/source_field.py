@@ -24,7 +24,7 @@ from nlpca.runs.index import event_series, index_title
 from nlpca.runs.results import Results, joined
 from nlpca.times.averaging import seasonal_means
 from nlpca.times.axis import TimeAxis
-from nlpca.times.periods import season_name
+from nlpca.times.periods import season_months, season_name
 from nlpca.times.steps import MONTH
 
 _MOST_MODES = 3
@@ -223,13 +223,16 @@ def _composite_season(field: xr.DataArray, index: xr.DataArray) -> str | None:
     """
     if max(TimeAxis.of(each).span for each in (field, index)) > MONTH:
         return None
-    times, variances = xr.ones_like(field["time"], float), {}
-    for first in range(12):
-        season = season_name(months := [(first + n) % 12 + 1 for n in range(3)])
-        with suppress(InputError):  # the field has no whole one
-            seasonal_means(times, months)
-            variances[season] = float(seasonal_means(index, months).var())
+    times = xr.ones_like(field["time"], float)
+
+    def is_whole(season: str) -> bool:
+        with suppress(InputError):
+            return bool(seasonal_means(times, season_months(season)).size)
+        return False
+
     monahans = "NDJ" if index.attrs["warm_sign"] > 0 else "DJF"
-    if monahans in variances and not phases_of(index):
+    if not phases_of(index) and is_whole(monahans):
         return monahans
+    seasons = filter(is_whole, (season_name(range(first, first + 3)) for first in range(1, 13)))
+    variances = {each: float(seasonal_means(index, season_months(each)).var()) for each in seasons}
     return max(variances, key=variances.__getitem__, default=None)

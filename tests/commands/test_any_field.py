@@ -130,5 +130,5 @@ def test_each_figure_has_its_own_caption_and_no_legend_covers_a_panel(isomap):
 
 
 def test_analogues_by_one_mode_are_said_to_match_only_in_strength(atlantic, isomap, words):
-    assert "match only in its strength" in words(report_page(atlantic))
+    assert "match only in strength" in words(report_page(atlantic))
     assert "match only" not in words(report_page(isomap))

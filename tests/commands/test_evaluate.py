@@ -1,5 +1,6 @@
 import json
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -11,6 +12,7 @@ from nlpca.commands.evaluate import compute_results, report_page
 from nlpca.commands.train import train
 from nlpca.preprocess.layout import Layout
 from nlpca.report import classification_text
+from nlpca.report.document import Page
 from nlpca.runs.run import Run
 
 HOSTILE = "<script>alert('$x^$')</script>"
@@ -174,7 +176,9 @@ def test_new_data_that_does_not_cover_the_grid_is_refused(evaluated, isomap_run,
         evaluated(isomap_run, f"data.path={tmp_path}/other.nc")
 
 
-def test_animations_on_request(configure, evaluated, sst_file, tmp_path):
+def test_animations_on_request(configure, evaluated, sst_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(Page, "figures", property(lambda page: page.sections[-1].parts))
+    monkeypatch.setitem(plt.rcParams, "savefig.dpi", 30)
     arguments = [
         "model.hidden=1",
         "model.n_surrogates=0",

@@ -56,6 +56,14 @@ def test_maps_fill_the_page_in_their_true_shape_and_wide_letters_keep_to_their_c
     np.testing.assert_allclose(figure.get_tightbbox().size, figure.get_size_inches(), atol=0.2)
 
 
+def test_maps_are_in_place_without_another_layout(world):
+    figure = plot.maps(dict.fromkeys("abc", world), coastlines=False)
+    placed = [ax.get_position().bounds for ax in figure.axes]
+    figure.draw_without_rendering()
+    assert figure.is_laid_out and all(ax.get_in_layout() for ax in figure.axes)
+    np.testing.assert_allclose(placed, [ax.get_position().bounds for ax in figure.axes], atol=0.01)
+
+
 def test_colours_levels_and_letters_are_the_users(world):
     options = {"cmap": "BrBG", "levels": [-2, 0, 1, 3], "letters": "xy", "coastlines": False}
     figure = plot.maps({"A": world, "B": world}, **options)

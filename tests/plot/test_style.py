@@ -83,8 +83,7 @@ def test_letters_and_shares_follow_the_modes(eof):
 
 
 def test_every_figure_with_panels_takes_letters():
-    single = {"alpha_ranking", "bend_ranking", "eof_spectrum", "event_distances"}
-    single |= {"held_out_variance", "reliability"}
+    single = {"alpha_ranking", "bend_ranking", "event_distances"}
     for name in set(plot.__all__) - single:
         assert {"letters", "style", "options"} & set(
             inspect.signature(getattr(plot, name)).parameters

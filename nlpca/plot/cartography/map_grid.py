@@ -62,13 +62,26 @@ def fit_page(axes: Sequence[Any], bars: Sequence[Any], cells: Sequence[Cells]) -
         layout.execute(figure)
     # The maps still fill their rows, whose heights are in proportion to what they need.
     needed = axes[0].bbox.width * sum(axes[0].get_gridspec().get_height_ratios())
-    given = sum({view.get_subplotspec().rowspan: view.bbox.height for view in axes}.values())
-    figure.set_figheight(figure.get_figheight() + (needed - given) / figure.dpi)
+    rows = {view.get_subplotspec().rowspan: view.bbox.intervaly for view in axes}
+    _stretch_rows(figure, np.array(list(rows.values())), needed)
     for view, each in zip(axes, cells, strict=True):
         if hasattr(view, "projection"):
             view.set_aspect("equal")
         else:
             view.set_box_aspect(each.shape_in(None))
+
+
+def _stretch_rows(figure: Any, rows: np.ndarray, needed: float) -> None:
+    """Make the (row, 2) spans of pixels `needed` high in all. What lies between keeps its size."""
+    heights, before = np.diff(rows)[:, 0], figure.bbox.height
+    figure.set_figheight((before + needed - heights.sum()) / figure.dpi)
+    for view in figure.axes:
+        box = view.get_position(original=True).frozen()
+        ends = before * box.intervaly
+        ends += (needed / heights.sum() - 1) * (ends[:, None] - rows[:, 0]).clip(0, heights).sum(1)
+        box.intervaly = ends / figure.bbox.height
+        view.set(position=box, in_layout=True)
+    figure.is_laid_out = True
 
 
 def _places(counts: Sequence[int], shape: float) -> np.ndarray:

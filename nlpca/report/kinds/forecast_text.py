@@ -203,22 +203,23 @@ def skill_table(results: dict[str, xr.Dataset]) -> Table:
     rows |= {name.replace("_", " "): first.sel(model=name) for name in first["baseline"].values}
     table = pd.DataFrame(
         {"lead": int(lead), "forecast": name}
-        | {heading: own[key].sel(lead=lead).item() for key, heading in MEASURES.items()}
+        | {
+            heading: as_text(own[key].sel(lead=lead).item(), style_for(first[key]))
+            for key, heading in MEASURES.items()
+        }
         | {"inside the 90% interval": as_text(own["coverage"].sel(lead=lead).item(), ".0%")}
         for name, own in rows.items()
         for lead in few_leads(own)
     )
     table = table.sort_values("lead", kind="stable")
-    return Table("The skill in years left out of the fit.", table, style_for(table["RMSE"]))
+    return Table("The skill in years left out of the fit.", table)
 
 
 def difference_table(result: xr.Dataset) -> Table:
-    style = style_for(result["rmse"])
-
-    def cell(**where: object) -> str:
+    def cell(**where: str) -> str:
         ends = (f"difference{end}" for end in ("", "_low", "_high"))
         values = (result[name].sel(where | {"season": "all"}).item() for name in ends)
-        mean, low, high = (as_text(value, style) for value in values)
+        mean, low, high = (as_text(value, style_for(result[where["measure"]])) for value in values)
         return mean if low == "-" else f"{mean} ({low} to {high})"
 
     rows = [

@@ -90,7 +90,8 @@ def _in_pc_space(results: Results, name: str, mode: int) -> Figure:
     curve = results[f"{name}_curve_{mode}"]
     if name == MAIN_MODEL and mode == 1 and not is_linear:
         curve = results.get("bootstrap", curve)
-    caption = f"Mode {mode} is a {'straight line' if is_linear else 'curve'} through the data."
+    shape = "loop" if results.run.models[name].circular else "curve"
+    caption = f"Mode {mode} is a {'straight line' if is_linear else shape} through the data."
     if mode > 1:
         caption = f"Mode {mode}, a curve through what the earlier modes leave, over the data's PCs."
     years = list(influential_years(results[f"{name}_significance"].sel(mode=mode)))

@@ -77,8 +77,10 @@ def answer(run: Run) -> Iterator[str]:
     """The model's verdicts. What the refits found comes first if most of them found no curve."""
     first, *others = verdicts(run.model.summary(), run.model.significance())
     if (held_out := run.metrics.get("held_out")) is not None:
-        n_folds = run.analyses["held_out"].sizes["fold"]
-        n_curved = n_folds - _refits_without_a_curve(run)
+        by_fold = (
+            run.analyses["held_out"]["nlpca_by_fold"] - run.analyses["held_out"]["pca_by_fold"]
+        )
+        n_folds, n_curved = by_fold.size, int((abs(by_fold) >= NEGLIGIBLE_GAIN).sum())
         refits = (
             f"{n_curved or 'None'} of {n_folds} refits that each leave out one part of the record "
             "found a curve"
@@ -197,10 +199,9 @@ def gains(run: Run) -> Iterator[Part]:
         yield (
             f"For the second row, everything was refitted without each of {folds.sizes['fold']} "
             "parts of the record in turn. Its gain is usually the smaller, since a fit cannot "
-            f"adapt to samples that it has not seen. {HELD_OUT_CAUTION}"
+            "adapt to samples that it has not seen, and a refit without a curve gains nothing. "
+            f"{HELD_OUT_CAUTION}"
         )
-        if no_gain := _refits_without_a_curve(run):
-            yield f"In {no_gain} of the parts the refit found no curve, and so gained nothing."
 
 
 def agreement(run: Run) -> Iterator[str]:
@@ -291,7 +292,7 @@ def modes_table(run: Run) -> Table:
             "NMSD": row["largest_nmsd"] if row["n_candidates"] > 1 else np.nan,
             "robust": "-" if row["linear"] else row["robust"],
             "p": as_text(row["p_value"], ".2g"),
-            "bend": row["verdict"],
+            "verdict": row["verdict"],
         }
         for name, model in run.models.items()
         for number, row in summary_rows(model).items()
@@ -332,11 +333,6 @@ def _gain_row(measured_on: str, nlpca: float, pca: float) -> Metrics:
 
 def _one_of(values: np.ndarray) -> str:
     return listing((f"{value:g}" for value in values), "or")
-
-
-def _refits_without_a_curve(run: Run) -> int:
-    folds = run.analyses["held_out"]
-    return int((abs(folds["nlpca_by_fold"] - folds["pca_by_fold"]) < NEGLIGIBLE_GAIN).sum())
 
 
 def _is_curved(run: Run) -> bool:
