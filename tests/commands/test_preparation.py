@@ -144,7 +144,9 @@ def test_a_far_off_file_is_refused_unless_the_check_is_off(
 
 
 def test_a_seasonal_forecast_from_outside_the_nino_box_has_its_baselines(fit, sst):
-    run = fit(sst, "data.season=JJA", "data.lat=[8,30]", "classification.lead=5")
+    run = fit(
+        sst, "data.season=JJA", "data.lat=[8,30]", "data.index.box=3.4", "classification.lead=5"
+    )
     errors = run.metrics["classification"]["classification"]["el_nino"]
     assert {"nino34", "persistence"} <= set(errors["against"])
     # A summer's mean is dated July, and has seen August.

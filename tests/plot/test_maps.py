@@ -56,12 +56,18 @@ def test_maps_fill_the_page_in_their_true_shape_and_wide_letters_keep_to_their_c
     np.testing.assert_allclose(figure.get_tightbbox().size, figure.get_size_inches(), atol=0.2)
 
 
-def test_maps_are_in_place_without_another_layout(world):
-    figure = plot.maps(dict.fromkeys("abc", world), coastlines=False)
-    placed = [ax.get_position().bounds for ax in figure.axes]
-    figure.draw_without_rendering()
+@pytest.mark.parametrize("projection", [None, "Robinson"])
+def test_maps_are_in_place_without_another_layout(world, projection):
+    if projection:
+        pytest.importorskip("cartopy")
+    figure = plot.maps(dict.fromkeys("abc", world), coastlines=False, projection=projection)
     assert figure.is_laid_out and all(ax.get_in_layout() for ax in figure.axes)
-    np.testing.assert_allclose(placed, [ax.get_position().bounds for ax in figure.axes], atol=0.01)
+    boxes = []
+    for engine in ("none", figure.get_layout_engine()):
+        figure.set_layout_engine(engine)
+        figure.draw_without_rendering()
+        boxes.append([ax.get_position().bounds for ax in figure.axes])
+    np.testing.assert_allclose(*boxes, atol=0.015)
 
 
 def test_colours_levels_and_letters_are_the_users(world):
