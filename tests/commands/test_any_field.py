@@ -11,6 +11,7 @@ import xarray as xr
 from nlpca.commands.evaluate import report_page
 from nlpca.commands.train import train
 from nlpca.report import classification_text, paper
+from nlpca.report.cautions import years_of
 from nlpca.report.data_text import methods
 from nlpca.report.kinds import workflow_of
 from nlpca.runs.config import PaperConfig
@@ -49,7 +50,11 @@ def atlantic(configure, results_of, winters, tmp_path_factory):
 def test_an_atlantic_report_is_not_about_enso(atlantic, words):
     text = words_and_labels(words, atlantic)
     assert "Positive DJF" in text  # its only whole season, though the index varies most in summer
-    assert not re.findall(f"{ENSO}|member|no units|under 30 years", text)
+    assert not re.findall(f"{ENSO}|member|no units", text)
+
+
+def test_winters_alone_count_as_their_years(atlantic):
+    assert years_of(atlantic.run.model.samples_) == pytest.approx(34.4, abs=0.1)
 
 
 def test_a_run_without_an_index_says_so_once(fit, results_of, winters, caplog, capsys):
@@ -127,6 +132,18 @@ def test_each_figure_has_its_own_caption_and_no_legend_covers_a_panel(isomap):
             for ax in drawn.axes:
                 assert not ax.get_legend() and not legend.get_window_extent().overlaps(ax.bbox)
             plt.close(drawn)
+
+
+def test_a_forecast_of_rain_without_skill_says_so_first(configure, results_of, sst, tmp_path):
+    values = 1e-5 * np.random.default_rng(0).gamma(2, size=(240, 3, 3))
+    rain = sst[:240, 6:9, :3].copy(data=values).rename("pr").assign_attrs(units="kg m-2 s-1")
+    rain.to_netcdf(path := tmp_path / "rain.nc")
+    index = "data.index.box=[-4,4,120,132]", "data.index.name=Rain"
+    options = "model.leads=[6]", "model.lags=[0]", "model.embedding.n_modes=2", "hindcast.n_folds=3"
+    run = train(configure("model=forecast", f"data.path={path}", *index, *options), tmp_path)
+    page = report_page(results_of(run))
+    assert page.answer[0].startswith("At no lead") and "forecast of Rain" in page.answer[1]
+    assert (page.sections[-2].parts[0].cells["RMSE"].astype(float) > 0).all()
 
 
 def test_analogues_by_one_mode_are_said_to_match_only_in_strength(atlantic, isomap, words):

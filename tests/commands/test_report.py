@@ -147,6 +147,15 @@ def test_the_headline_takes_in_the_refits(curved, monkeypatch, gains, count, is_
     assert headline.startswith("The curve is fragile") == is_fragile
 
 
+@pytest.mark.parametrize(("p", "verb"), [(0.01, "goes"), (0.3, "is not shown to go")])
+def test_a_loop_opens_by_saying_whether_there_is_a_cycle(curved, monkeypatch, p, verb):
+    summary = curved.run.model.summary().assign(p_value=("mode", [p]))
+    monkeypatch.setattr(nlpca.NLPCA, "summary", lambda _: summary)
+    monkeypatch.setattr(Run, "is_circular", True)
+    page = workflow_of("nlpca")(curved.run).opening()
+    assert "cycle?" in page.question and page.answer[0].startswith(f"The field {verb} round a")
+
+
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_bars_go_to_a_terminal_and_a_log_gets_a_line_a_stage(
     configure, quick, tmp_path, capsys, monkeypatch, is_terminal
