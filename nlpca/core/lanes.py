@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils
@@ -25,6 +26,8 @@ inlined_routine = njit(inline="always")
 intrinsic: Any = extending.intrinsic
 
 FLOATS_PER_LINE = 16  # float32 values in a cache line
+# With AVX-512 there are 32 registers of 16 floats. Other CPUs have a quarter of that room.
+HAS_WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def aligned_empty(*shape: int, dtype: Any = np.float32) -> np.ndarray:

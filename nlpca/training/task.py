@@ -79,14 +79,13 @@ class Task:
 
     def manifold_of(self, networks: Networks, index: int) -> Manifold:
         """One network's manifold, without its padding."""
-        width = int(networks.width[index])
-        weights = networks.weights[index, : self.architecture.n_weights(width)]
+        network = networks[index : index + 1].trimmed()
         return replace(
             self.linear,
             architecture=self.architecture,
-            weights=weights.double(),
-            output=networks.output[index, : self.architecture.n_features(len(weights))].double(),
-            width=width,
+            weights=network.weights[0].double(),
+            output=network.output[0].double(),
+            width=int(network.width),
         )
 
     def key(self, stream: Stream, seed: int, index: int = 0) -> tuple[int, ...]:

@@ -2,12 +2,14 @@
 
 import itertools
 import logging
+import pickle
 import re
 import signal
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -25,16 +27,24 @@ def train(ensemble: Ensemble, device: torch.device, monitor: Monitor, label: str
     # Lightning makes its GPU the current one, which the caller did not ask for.
     on_gpu = device.type == "cuda"
     with _QUIET, torch.cuda.device(device if on_gpu else -1):
-        trainer = _Trainer(
-            accelerator=device.type,
-            devices=[torch.cuda.current_device()] if on_gpu else 1,
-            # Left to itself, Lightning takes a SLURM job's tasks for a distributed fit.
-            plugins=[LightningEnvironment()],
-            max_epochs=1,
-            barebones=True,
-        )
+        trainer = pickle.loads(_new_trainer(torch.cuda.current_device() if on_gpu else None))
         trainer.fit(module, train_dataloaders=itertools.count())
     return module.networks()
+
+
+@cache
+def _new_trainer(gpu: int | None) -> bytes:
+    """Pickled, since making each anew would search all installed packages for callbacks."""
+    trainer = _Trainer(
+        accelerator="cpu" if gpu is None else "cuda",
+        devices=1 if gpu is None else [gpu],
+        # Left to itself, Lightning takes a SLURM job's tasks for a distributed fit.
+        plugins=[LightningEnvironment()],
+        max_epochs=1,
+        barebones=True,
+    )
+    trainer.callbacks = []  # those of other packages
+    return pickle.dumps(trainer)
 
 
 class _Trainer(Trainer):

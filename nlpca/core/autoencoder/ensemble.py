@@ -97,7 +97,14 @@ class Networks:
 
     def approximate(self, inputs: Tensor) -> Tensor:
         """(sample, M) inputs to each network's (network, sample, M) approximation."""
-        return self.decode(self.encode(inputs))
+        narrow = self.trimmed()
+        return narrow.decode(narrow.encode(inputs))
+
+    def trimmed(self) -> "Networks":
+        """The same networks, padded only to the widest of them."""
+        size = max(map(self.architecture.n_weights, self.width.unique().tolist()))
+        output = self.output[:, : self.architecture.n_features(size)]
+        return replace(self, weights=self.weights[:, :size], output=output)
 
     def seeing_only(self, projector: Tensor, series: Tensor) -> "Networks":
         """Networks that do for `series` what these, as they were trained, do for its projection.

@@ -47,7 +47,7 @@ def block_log_likelihoods(
     train, test, block, counted = (torch.tensor(x, device=device) for x in arrays)
 
     def log_densities(part: slice) -> Tensor:
-        mixture = _fit_mixture(networks[part], series[train[part]], n_centres)
+        mixture = _fit_mixture(networks[part].trimmed(), series[train[part]], n_centres)
         runs = row_slices(test.shape[1], n_centres * len(train[part]), device, on_cpu=_CHUNK)
         return torch.cat([_log_density(series[test[part, run]], *mixture) for run in runs], 1)
 
@@ -76,7 +76,7 @@ def _fit_mixture(networks: Networks, samples: Tensor, n_centres: int) -> tuple[T
     for _ in range(_EM_STEPS):
         precision = torch.linalg.inv_ex(scatter + _LEAST_SCATTER * identity).inverse
         responsibilities = _closeness(samples, centres, precision).softmax(1)
-        cross = centres.mT @ (responsibilities @ samples)
+        cross = samples.mT @ responsibilities.mT @ centres
         own = (centres * responsibilities.sum(2, keepdim=True)).mT @ centres
         scatter = (moments - cross - cross.mT + own) / n_samples
     return centres, torch.linalg.inv_ex(scatter + _LEAST_SCATTER * identity).inverse

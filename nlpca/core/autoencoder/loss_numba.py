@@ -15,6 +15,7 @@ from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem, a
 from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,
+    HAS_WIDE_REGISTERS,
     aligned_empty,
     inlined_routine,
     loader,
@@ -30,7 +31,10 @@ from nlpca.threads import thread_budget
 
 Array = np.ndarray
 load, spread = loader(4 * LANES), spreader(LANES)
-load_line, spread_line = loader(4 * FLOATS_PER_LINE), spreader(FLOATS_PER_LINE)
+# Ten sums of this many lanes, and their factors, must fit in the registers.
+_DOT_LANES = 16 if HAS_WIDE_REGISTERS else 8
+load_few, spread_few = loader(4 * _DOT_LANES), spreader(_DOT_LANES)
+load_line = loader(4 * FLOATS_PER_LINE)
 _DOUBLES_PER_LINE = FLOATS_PER_LINE // 2
 
 # Not a power of two, which would put every row of the tape in the same cache set.
@@ -170,6 +174,14 @@ def _tanh(z: Any) -> Any:
 
 
 @routine
+def _dot(left: Array, right: Array, size: int) -> float:
+    sums = spread(0.0)
+    for n in range(0, size, LANES):
+        sums += load(left, n) * load(right, n)
+    return total(sums)
+
+
+@routine
 def _add_dots(
     left: Array, right: Array, start: int, size: int, sums: Array, left_step: int, right_step: int
 ) -> None:
@@ -184,13 +196,13 @@ def _add_dots(
         for k in range(0, len(right), 5):
             r0, r1, r2 = right[k], right[min(k + 1, last)], right[min(k + 2, last)]
             r3, r4 = right[min(k + 3, last)], right[min(k + 4, last)]
-            u0 = u1 = u2 = u3 = u4 = v0 = v1 = v2 = v3 = v4 = spread_line(0.0)
-            for n in range(0, size, FLOATS_PER_LINE):
-                u, v, at = load_line(first, n), load_line(second, n), start + n
-                x0, x1, x2 = load_line(r0, at), load_line(r1, at), load_line(r2, at)
-                x3, x4 = load_line(r3, at), load_line(r4, at)
-                u0, u1, u2, u3, u4 = u0 + u * x0, u1 + u * x1, u2 + u * x2, u3 + u * x3, u4 + u * x4
-                v0, v1, v2, v3, v4 = v0 + v * x0, v1 + v * x1, v2 + v * x2, v3 + v * x3, v4 + v * x4
+            u0 = u1 = u2 = u3 = u4 = v0 = v1 = v2 = v3 = v4 = spread_few(0.0)
+            for n in range(0, size, _DOT_LANES):
+                u, v, at = load_few(first, n), load_few(second, n), start + n
+                x0, x1, x2 = load_few(r0, at), load_few(r1, at), load_few(r2, at)
+                x3, x4 = load_few(r3, at), load_few(r4, at)
+                u0, v0, u1, v1, u2 = u0 + u * x0, v0 + v * x0, u1 + u * x1, v1 + v * x1, u2 + u * x2
+                v2, u3, v3, u4, v4 = v2 + v * x2, u3 + u * x3, v3 + v * x3, u4 + u * x4, v4 + v * x4
             block = (u0, u1, u2, u3, u4), (v0, v1, v2, v3, v4)
             for a in range(min(2, len(left) - i)):
                 for b in range(min(5, len(right) - k)):
@@ -341,8 +353,10 @@ def _backward_decoder(
 ) -> None:
     slopes, seen = tape[net.slopes : net.slopes + net.width], net.units - net.heads + 1 + head
     at = net.units + net.inputs + 1 + net.units
-    _add_dots(tape[net.code : net.code + seen], slopes, 0, size, gradient[at:], 1, net.record)
-    _add_dots(tape[_ONES : _ONES + 1], slopes, 0, size, gradient[at + net.units :], 1, net.record)
+    for j in range(net.width):
+        gradient[at + net.units + j * net.record] += _dot(tape[_ONES], slopes[j], size)
+        for p in range(seen):
+            gradient[at + p + j * net.record] += _dot(tape[net.code + p], slopes[j], size)
     for p in range(seen):
         for n in range(0, size, LANES):
             z = load(tape[net.code_slopes + p], n)
@@ -376,6 +390,8 @@ def _backward_encoder(
             store(slopes[j], n, slope)
             bias += slope
         gradient[at_bias + j * net.record] += total(bias)
-    _add_dots(tape[_ONES : _ONES + 1], code_slopes, 0, size, gradient, 1, 1)
-    _add_dots(code_slopes, hidden, 0, size, gradient[at_bias + 1 :], 1, net.record)
+        for p in range(net.units):
+            gradient[at_bias + 1 + p + j * net.record] += _dot(code_slopes[p], hidden[j], size)
+    for p in range(net.units):
+        gradient[p] += _dot(tape[_ONES], code_slopes[p], size)
     _add_dots(slopes, x, start, size, gradient[net.units :], net.record, 1)

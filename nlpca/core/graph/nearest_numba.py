@@ -4,12 +4,12 @@ Distances are summed from differences, so nothing cancels and duplicates lie at 
 """
 
 import numpy as np
-import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,
+    HAS_WIDE_REGISTERS,
     aligned_empty,
     at_most,
     loader,
@@ -21,7 +21,7 @@ from nlpca.threads import thread_budget
 
 _TILE = 64
 # Four vectors of this size, and one more, must fit in the registers.
-_BYTES = 256 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
+_BYTES = 256 if HAS_WIDE_REGISTERS else 64
 load = loader(_BYTES)
 # So many features of a tile stay in the L1 cache, and short sums round less.
 _FEATURES = 48
