@@ -180,7 +180,10 @@ SAME = deep(3, 4, 1)
             lambda m, width, p: deep(m, width, p + 1),
             r"must map \(sample, 3\) values to \(sample, 1",
         ),
-        (lambda m, width, p: deep(m + 1, width, p), "encoder of width 4 failed"),
+        (
+            lambda m, width, p: deep(m + 1, width, p),
+            r"^(?!.*dropout)The encoder of width 4 failed.*shapes.*Check the sizes of its layers",
+        ),
         (lambda *sizes: SAME, "same weights at every call"),
         (with_layer(lambda width: nn.Dropout()), "dropout"),
         (with_layer(nn.BatchNorm1d), "batch normalisation"),

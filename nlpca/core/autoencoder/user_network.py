@@ -225,8 +225,7 @@ class UserNetwork(Architecture):
             except RuntimeError as error:
                 raise InputError(
                     f"The {half} of width {width} failed on a batch of (sample, {n_in}) values: "
-                    f"{str(error).splitlines()[0]} Neither dropout nor batch normalisation "
-                    "can be used."
+                    f"{_why_it_fails(pair.halves[half], samples[0], error)}"
                 ) from error
             if whole.shape[1:] != (3, n_out):
                 raise InputError(
@@ -238,3 +237,16 @@ class UserNetwork(Architecture):
                     f"The {half} mixes samples, as batch normalisation does, so held-out samples "
                     "would leak into training. Use LayerNorm, or none."
                 )
+
+
+def _why_it_fails(module: nn.Module, samples: Tensor, in_a_batch: RuntimeError) -> str:
+    """Whether `module` fails by itself, or only among other networks, and what to do."""
+    try:
+        with _BORROWING, torch.random.fork_rng(devices=[]):
+            module(samples)
+    except RuntimeError as alone:
+        return f"{str(alone).splitlines()[0].rstrip('.')}. Check the sizes of its layers."
+    return (
+        f"{str(in_a_batch).splitlines()[0].rstrip('.')}. It runs alone, but many are trained at "
+        "once by torch.func.vmap, which allows neither dropout nor batch normalisation."
+    )
