@@ -1,6 +1,6 @@
 """Choosing where a fit runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -51,17 +51,22 @@ def free_memory(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
-def rows_at_once(row_size: int, device: torch.device, *, on_cpu: int = 2**17) -> int:
+def rows_at_once(row_size: int, device: torch.device, *, on_cpu: int = 2**18) -> int:
     """How many rows of scratch to work on: a cache-full on a CPU, and far more on a GPU."""
     return max(1, (on_cpu if device.type == "cpu" else 2**24) // row_size)
 
 
-def row_slices(
-    n_rows: int, row_size: int, device: torch.device, *, on_cpu: int = 2**17
-) -> list[slice]:
+def row_slices(n_rows: int, row_size: int, device: torch.device) -> Iterator[slice]:
     """`n_rows` cut into runs of `rows_at_once`."""
-    step = rows_at_once(row_size, device, on_cpu=on_cpu)
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    step = rows_at_once(row_size, device)
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def by_rows(
+    work: Callable[[slice], Result], n_rows: int, row_size: int, device: torch.device
+) -> list[Result]:
+    """`work` on each of the `row_slices`, by `map_on`."""
+    return map_on(device, work, row_slices(n_rows, row_size, device))
 
 
 def map_on(

@@ -54,8 +54,20 @@ class Isomap(PatternReducer):
         Measure paths from this many samples only, and never form an N by N matrix.
     bridge : bool
         Join a disconnected graph's pieces at their closest samples, instead of refusing it.
-    prepare, lags, n_lag_pcs, area_weights, min_coverage, check_range, device
-        As for `EOF`.
+    prepare : Preparation, optional
+        Steps such as anomalies and detrending, which are fitted and saved with the model.
+    lags : sequence of int, optional
+        Join each sample with its own maps at these time steps into the past.
+    n_lag_pcs : int
+        How many leading PCs stand for a map among those lags.
+    area_weights : bool
+        Weight cells by the square root of their area.
+    min_coverage : float
+        Drop cells that have data at less than this share of the times. Other gaps are filled.
+    check_range : bool
+        Refuse new data that lies absurdly far from the fitted data.
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        Where to compute.
 
     Examples
     --------

@@ -1,16 +1,13 @@
 """Whether a closed curve is an oscillation. Noise goes round a loop too, but in both directions."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from nlpca.errors import InputError
 from nlpca.statistics.oscillations import oscillation
-from nlpca.statistics.turning import SIGNIFICANCE_LEVEL
 
 _NUMBERS = ("p_value", "period", "period_low", "period_high")
-_LEAST_LOCKING = 0.5
 
 
 def loop_test(model: Any) -> dict[str, Any]:
@@ -32,22 +29,3 @@ def loop_test(model: Any) -> dict[str, Any]:
     locking = max(abs(np.exp(1j * (way * angle - phase)).mean()) for way in (1, -1))
     numbers = {name: found[name].item() for name in _NUMBERS}
     return numbers | {"locking": float(locking), "unit": found["period"].units}
-
-
-def loop_findings(test: Mapping[str, Any]) -> str:
-    """The result of `loop_test`, in sentences."""
-    p_value, period, low, high = (test[name] for name in _NUMBERS)
-    if np.isnan(p_value):
-        return "It is untested: only mode 1 is, given 20 times or more with some in a row."
-    if p_value > SIGNIFICANCE_LEVEL:
-        return (
-            "Any cycle may be chance: the PCs turn in one direction no more than noise can "
-            f"(p = {p_value:.2g}). A standing oscillation, which does not turn, would not show."
-        )
-    # The test's tail is approximate, so the size of a very small p means little.
-    p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    pace = f"a period of {period:.1f} {test['unit']} (90% interval: {low:.1f} to {high:.1f})"
-    if np.isnan(low):
-        pace = "no clear period"
-    follows = "follows" if test["locking"] >= _LEAST_LOCKING else "does not follow"
-    return f"The PCs turn in one direction ({p}), with {pace}. Mode 1 {follows} that cycle."

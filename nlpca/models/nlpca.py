@@ -93,8 +93,20 @@ class NLPCA(Reducer):
         `(encoder, decoder)`. They are trained, selected and tested as the built-in ones are.
     seed : int, or a sequence of them
         Fixes the networks. With several, the ensemble holds each one's networks.
-    prepare, lags, n_lag_pcs, area_weights, min_coverage, check_range, device
-        As for `EOF`.
+    prepare : Preparation, optional
+        Steps such as anomalies and detrending, which are fitted and saved with the model.
+    lags : sequence of int, optional
+        Join each sample with its own maps at these time steps into the past.
+    n_lag_pcs : int
+        How many leading PCs stand for a map among those lags.
+    area_weights : bool
+        Weight cells by the square root of their area.
+    min_coverage : float
+        Drop cells that have data at less than this share of the times. Other gaps are filled.
+    check_range : bool
+        Refuse new data that lies absurdly far from the fitted data.
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        Where to compute.
 
     Examples
     --------
@@ -170,8 +182,12 @@ class NLPCA(Reducer):
 
         Parameters
         ----------
-        data, y, dim
-            As for `EOF.fit`.
+        data : xarray.DataArray, an array or tensor of shape (sample, feature), a dict or a Dataset
+            Raw data if the model has `prepare`; otherwise it is taken as given.
+        y : str, optional
+            A string stands for `dim`. Anything else is ignored, as in scikit-learn.
+        dim : str
+            The axis that runs over samples.
         monitor : Monitor, optional
             Shows progress, logs the training curves, and makes the fit resumable.
 

@@ -8,7 +8,6 @@ import xarray as xr
 
 from nlpca.core.autoencoder.selection import LEAST_CANDIDATES, NEGLIGIBLE_GAIN, Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.models.loops import loop_findings
 from nlpca.preprocess.samples import Samples
 from nlpca.times.calendar import is_dates
 
@@ -20,6 +19,7 @@ _MANY_AT_A_BOUND = 0.02
 _SLIGHT, _DEEP = 0.01, 0.25
 _N_YEARS_NAMED = 3
 _LEAST_P_SHOWN = 0.001
+_LEAST_LOCKING = 0.5
 
 _SHAPES = {"arch": "an arch", "S": "an S", "horseshoe": "a horseshoe", "ring": "a ring"}
 _UNEVEN = "is skewed, has heavy tails or grows along the mode"
@@ -79,6 +79,22 @@ def influential_years(test: xr.Dataset) -> dict[int, float]:
 def p_text(p_value: float) -> str:
     """Such as "p = 0.03". A formula's far tail is not to be trusted, and gives "p < 0.001"."""
     return f"p < {_LEAST_P_SHOWN}" if p_value < _LEAST_P_SHOWN else f"p = {p_value:.2g}"
+
+
+def loop_findings(test: Row) -> str:
+    """The result of `loop_test`, in sentences."""
+    if np.isnan(test["p_value"]):
+        return "It is untested: only mode 1 is, given 20 times or more with some in a row."
+    p, low, high = p_text(test["p_value"]), test["period_low"], test["period_high"]
+    if test["p_value"] > SIGNIFICANCE_LEVEL:
+        return (
+            "Any cycle may be chance: the PCs turn in one direction no more than noise can "
+            f"({p}). A standing oscillation, which does not turn, would not show."
+        )
+    period = f"{test['period']:.1f} {test['unit']} (90% interval: {low:.1f} to {high:.1f})"
+    pace = "no clear period" if np.isnan(low) else f"a period of {period}"
+    follows = "follows" if test["locking"] >= _LEAST_LOCKING else "does not follow"
+    return f"The PCs turn in one direction ({p}), with {pace}. Mode 1 {follows} that cycle."
 
 
 def bound_warning(row: Row) -> list[str]:

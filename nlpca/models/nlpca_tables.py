@@ -12,14 +12,14 @@ from nlpca.core.autoencoder.bends import Shape
 from nlpca.core.autoencoder.modes import Manifold, Mode
 from nlpca.core.autoencoder.network import TanhNetwork
 from nlpca.core.autoencoder.selection import Reason, Rule, Setting, is_candidate
-from nlpca.core.autoencoder.significance import MARGINAL, SIGNIFICANCE_LEVEL, influence
+from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL, in_words, influence
 from nlpca.groups import Groups
 from nlpca.models.nlpca_findings import describe_rows
 from nlpca.preprocess.samples import Samples
 from nlpca.training.estimator import NLPCAEstimator, Outcome
 from nlpca.training.task import Task
 
-Columns = dict[str, tuple[tuple[str, ...], Any]]
+Columns = dict[str, Any]
 
 _BY_SETTING = (
     "n_candidates",
@@ -47,22 +47,17 @@ def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) ->
     n_surrogates = max(
         x.significance.whole.n_surrogates if x.significance.whole else 0 for x in outcomes
     )
-    tests = _along_modes([_significance(each, samples, n_surrogates) for each in outcomes])
+    tests = _along_modes([_significance(x, samples, n_surrogates) for x in outcomes], "surrogate")
     summary = _along_modes(
         [_summary(each, fitted.selection, eof_shares, share_at_bound) for each in outcomes]
     )
+    networks = [_networks(outcome, eof_shares.sum()) for outcome in outcomes]
+    settings, grid = [_widths(outcome, widths) for outcome in outcomes], outcomes[0].grid
     return {
-        "shares": _along_modes([{"share": ((), share)} for share in shares]),
+        "shares": _along_modes([{"share": share} for share in shares]),
         "summary": summary.assign(tests[_ALSO_IN_SUMMARY]),
-        "candidates": _along_modes(
-            [_networks(outcome, eof_shares.sum()) for outcome in outcomes],
-            member=np.arange(outcomes[0].grid.size),
-        ),
-        "widths": _along_modes(
-            [_widths(outcome, widths) for outcome in outcomes],
-            width=widths,
-            penalty=outcomes[0].grid.penalties,
-        ),
+        "candidates": _along_modes(networks, "member", member=np.arange(grid.size)),
+        "widths": _along_modes(settings, "width", "penalty", width=widths, penalty=grid.penalties),
         "significance": tests.assign(_influence(outcomes, samples)),
     }
 
@@ -100,12 +95,11 @@ def mode_from_dataset(saved: xr.Dataset, architecture: Architecture) -> Mode:
     return Mode(manifold, tensors["origin"], tensors["rotation"], tensors.get("knots"))
 
 
-def _along_modes(rows: list[Columns], **coords: Any) -> xr.Dataset:
-    columns = {
-        name: (("mode", *dims), np.stack([row[name][1] for row in rows]))
-        for name, (dims, _) in rows[0].items()
-    }
-    return xr.Dataset(columns, {"mode": np.arange(1, len(rows) + 1), **coords})
+def _along_modes(rows: list[Columns], *dims: str, **coords: Any) -> xr.Dataset:
+    """A table with a row for each mode. A value is a number, or an array along `dims`."""
+    columns = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    variables = {name: (("mode", *dims)[: x.ndim], x) for name, x in columns.items()}
+    return xr.Dataset(variables, {"mode": np.arange(1, len(rows) + 1), **coords})
 
 
 def _summary(
@@ -117,7 +111,7 @@ def _summary(
     n_settings = len(choice.settings) if rule == "consensus" else 1
     error = task.error(outcome.manifold)
     fev = task.fev(error)
-    values = {
+    return {
         "dimensions": dimensions,
         "linear": linear,
         "width": setting.width,
@@ -134,7 +128,6 @@ def _summary(
         "largest_nmsd": setting.largest_nmsd,
         "share_at_bound": share_at_bound,
     }
-    return {name: ((), value) for name, value in values.items()}
 
 
 def _linear_setting(task: Task, width: int, penalty: float) -> Setting:
@@ -153,10 +146,7 @@ def _widths(outcome: Outcome, widths: list[int]) -> Columns:
         for pair in product(widths, penalties)
     ]
     shape = (len(widths), len(penalties))
-    return {
-        name: (("width", "penalty"), np.reshape([getattr(each, name) for each in settings], shape))
-        for name in _BY_SETTING
-    }
+    return {name: np.reshape([getattr(x, name) for x in settings], shape) for name in _BY_SETTING}
 
 
 def _networks(outcome: Outcome, eof_share: float) -> Columns:
@@ -199,7 +189,7 @@ def _networks(outcome: Outcome, eof_share: float) -> Columns:
     }
     if np.isfinite(inconsistency).any():
         values |= {"inconsistency": inconsistency, "H": error * inconsistency}
-    return {name: (("member",), value) for name, value in values.items()}
+    return values
 
 
 def _significance(outcome: Outcome, samples: Samples, n_surrogates: int) -> Columns:
@@ -210,7 +200,7 @@ def _significance(outcome: Outcome, samples: Samples, n_surrogates: int) -> Colu
     if test and found.shape:
         gains[: len(test.gains)] = share * test.gains[:, list(Shape).index(found.shape)]
         statistics[: len(test.gains)] = test.statistics
-    values = {
+    return {
         "p_value": found.p_value,
         "verdict": verdict(found.p_value, linear=outcome.manifold.weights is None),
         "failed_test": str(found.failure or ""),
@@ -220,11 +210,8 @@ def _significance(outcome: Outcome, samples: Samples, n_surrogates: int) -> Colu
         "least_bend": share * found.mean.least_arch(SIGNIFICANCE_LEVEL) if found.mean else np.nan,
         "gain": gains[0],
         "statistic": statistics[0],
-    }
-    return {
-        **{name: ((), value) for name, value in values.items()},
-        "surrogate_gains": (("surrogate",), gains[1:]),
-        "surrogate_statistics": (("surrogate",), statistics[1:]),
+        "surrogate_gains": gains[1:],
+        "surrogate_statistics": statistics[1:],
     }
 
 
@@ -250,6 +237,4 @@ def verdict(p_value: float, *, linear: bool) -> str:
         return "untested"
     if linear and p_value <= SIGNIFICANCE_LEVEL:
         return "not Gaussian, but no curve found"
-    if MARGINAL[0] < p_value <= MARGINAL[1]:
-        return "marginal"
-    return "significant" if p_value <= SIGNIFICANCE_LEVEL else "not significant"
+    return in_words(p_value)

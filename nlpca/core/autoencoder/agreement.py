@@ -8,10 +8,8 @@ from torch import Tensor
 from nlpca.core.autoencoder.descent import Descent
 from nlpca.core.autoencoder.ensemble import Networks
 from nlpca.core.autoencoder.problem import Problem, whole_lanes
-from nlpca.core.devices import map_on, row_slices, rows_at_once
+from nlpca.core.devices import by_rows, row_slices
 
-# Intermediate results hold about this many numbers, however many networks and samples there are.
-_CHUNK = 2**19
 # A correlation over this many samples is steady enough, and bounds the search for neighbours.
 _MOST_PROBES = 4096
 _CONSENSUS_EVALUATIONS = 120
@@ -24,7 +22,7 @@ def pairwise_nmsd(networks: Networks, series: Tensor) -> Tensor:
     """
     products = series.new_zeros(len(networks), len(networks))
     sums = series.new_zeros(len(networks), series.shape[1])
-    for run in _runs(networks, series):
+    for run in row_slices(len(series), networks.output[:, 0].numel(), series.device):
         approximations = networks.approximate(series[run])
         products.addmm_(approximations.flatten(1), approximations.flatten(1).T)
         sums += approximations.sum(1)
@@ -43,8 +41,7 @@ def nmsd_from(networks: Networks, series: Tensor, approximation: Tensor) -> Tens
         distances = (own - approximation).square().sum((1, 2))
         return 2 * distances / (_sum_of_squares(own) + _sum_of_squares(approximation))
 
-    parts = row_slices(len(networks), series.numel(), series.device, on_cpu=_CHUNK)
-    return torch.cat(map_on(series.device, of_part, parts))
+    return torch.cat(by_rows(of_part, len(networks), series.numel(), series.device))
 
 
 def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) -> Networks:
@@ -60,7 +57,8 @@ def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) 
         mean = torch.tensordot(shares, approximations, 1)
         return mean, (approximations - mean).square().sum((1, 2))
 
-    means, squares = zip(*map_on(series.device, of_run, _runs(networks, series)), strict=True)
+    runs = by_rows(of_run, len(series), networks.output[:, 0].numel(), series.device)
+    means, squares = zip(*runs, strict=True)
     distances = torch.stack(squares).sum(0)
     too_narrow = networks.width < (shares * networks.width).sum() - 1e-3
     start = networks[distances.masked_fill(too_narrow, torch.inf).argmin()[None]]
@@ -97,12 +95,13 @@ def nearest_pairs(series: Tensor, steps: Tensor) -> Tensor:
     stride = -(-len(series) // _MOST_PROBES)
     probes = torch.arange(0, len(series), stride, device=series.device)
 
-    def nearest(part: Tensor) -> Tensor:
-        is_adjacent = (steps[part, None] - steps).abs() <= 1
-        return torch.cdist(series[part], series).masked_fill_(is_adjacent, torch.inf).argmin(1)
+    def nearest(part: slice) -> Tensor:
+        distances = torch.cdist(series[probes[part]], series)
+        is_adjacent = (steps[probes[part], None] - steps).abs() <= 1
+        return distances.masked_fill_(is_adjacent, torch.inf).argmin(1)
 
-    parts = probes.split(rows_at_once(len(series), series.device, on_cpu=_CHUNK))
-    return torch.stack([probes, torch.cat(map_on(series.device, nearest, parts))])
+    found = by_rows(nearest, len(probes), len(series), series.device)
+    return torch.stack([probes, torch.cat(found)])
 
 
 def inconsistency(networks: Networks, series: Tensor, pairs: Tensor) -> Tensor:
@@ -116,13 +115,7 @@ def inconsistency(networks: Networks, series: Tensor, pairs: Tensor) -> Tensor:
         own, neighbours = (units - units.mean(1, keepdim=True) for units in sides)
         return 1 - torch.cosine_similarity(own, neighbours, dim=1).mean(1)
 
-    parts = row_slices(len(networks), series[pairs].numel(), series.device, on_cpu=_CHUNK)
-    return torch.cat(map_on(series.device, of_part, parts))
-
-
-def _runs(networks: Networks, series: Tensor) -> list[slice]:
-    """Runs of samples whose approximations by all networks can be held at once."""
-    return row_slices(len(series), networks.output[:, 0].numel(), series.device, on_cpu=_CHUNK)
+    return torch.cat(by_rows(of_part, len(networks), series[pairs].numel(), series.device))
 
 
 def _sum_of_squares(values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.ensemble import Networks
-from nlpca.core.devices import map_on, row_slices
+from nlpca.core.devices import by_rows, row_slices
 
 _CENTRES_ON_A_CURVE = 48
 _CENTRES_ON_A_SURFACE = 128
@@ -19,8 +19,6 @@ _EM_STEPS = 3
 _MOST_TRAINING_SAMPLES = 256
 # In units of PC 1's variance. It keeps the covariance invertible where the data has no scatter.
 _LEAST_SCATTER = 1e-5
-# Intermediate results hold about this many numbers, which a CPU's cache can keep.
-_CHUNK = 2**18
 
 
 def block_log_likelihoods(
@@ -48,11 +46,10 @@ def block_log_likelihoods(
 
     def log_densities(part: slice) -> Tensor:
         mixture = _fit_mixture(networks[part].trimmed(), series[train[part]], n_centres)
-        runs = row_slices(test.shape[1], n_centres * len(train[part]), device, on_cpu=_CHUNK)
+        runs = row_slices(test.shape[1], n_centres * len(train[part]), device)
         return torch.cat([_log_density(series[test[part, run]], *mixture) for run in runs], 1)
 
-    parts = row_slices(len(networks), n_centres * count, device, on_cpu=_CHUNK)
-    densities = torch.cat(map_on(device, log_densities, parts))
+    densities = torch.cat(by_rows(log_densities, len(networks), n_centres * count, device))
     sums = series.new_zeros(len(networks), int(blocks.max()) + 1)
     return sums.scatter_add_(1, block, densities * counted)
 

@@ -13,7 +13,7 @@ from nlpca.core.autoencoder.mean_bend import MeanTest, jackknife_subsets
 from nlpca.core.autoencoder.selection import NEGLIGIBLE_GAIN, Reason
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
 from nlpca.core.autoencoder.surrogates import LEAST_TURNED, Surrogates
-from nlpca.core.devices import map_on, row_slices, rows_at_once
+from nlpca.core.devices import by_rows, map_on, row_slices
 from nlpca.core.estimator import Timing
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -30,7 +30,6 @@ _MOST_SUSPECTS = 48
 _MOST_INFLUENCES = 200
 # One sample is to blame if leaving it out does this much of what leaving out its block does.
 _NEARLY_ALL = 0.8
-_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -116,6 +115,13 @@ class Significance:
         return self.whole.shape([x for x, p in p_values.items() if p <= SIGNIFICANCE_LEVEL])
 
 
+def in_words(p_value: float) -> str:
+    """A test's verdict. Within a factor of two of the level, other draws might have differed."""
+    if p_value <= MARGINAL[0]:
+        return "significant"
+    return "marginal" if p_value <= MARGINAL[1] else "not significant"
+
+
 def assess_significance(
     series: Tensor, timing: Timing, *, n_leading: int, n_surrogates: int, key: tuple[int, ...]
 ) -> Significance:
@@ -177,7 +183,7 @@ def surrogate_test(
     device = series.device
     gains, n_drawn = [shape_gains(series[None], n_leading)], 0
     while True:
-        batches = row_slices(n_surrogates - n_drawn, surrogates.size, device, on_cpu=_CHUNK)
+        batches = row_slices(n_surrogates - n_drawn, surrogates.size, device)
         drawn = (surrogates.draw(batch.stop - batch.start, rng) for batch in batches)
         gains += map_on(device, lambda each: shape_gains(each, n_leading), drawn)
         found = SurrogateTest(torch.cat(gains).double().cpu().numpy())
@@ -206,11 +212,11 @@ def _farthest_groups(series: Tensor, groups: np.ndarray, count: int) -> list[int
 
 
 def _gains_within(series: Tensor, masks: np.ndarray, n_leading: int) -> np.ndarray:
-    def gains_of(present: Tensor) -> Tensor:
+    def gains_of(part: slice) -> Tensor:
+        present = torch.tensor(masks[part], device=series.device)
         return shape_gains(series.expand(len(present), -1, -1), n_leading, present)
 
-    step = rows_at_once(series.numel(), series.device, on_cpu=_CHUNK)
-    gains = map_on(series.device, gains_of, torch.tensor(masks, device=series.device).split(step))
+    gains = by_rows(gains_of, len(masks), series.numel(), series.device)
     return torch.cat(gains).double().cpu().numpy()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory, map_on, row_slices, rows_at_once
+from nlpca.core.devices import by_rows, free_memory, map_on, rows_at_once
 from nlpca.core.graph import mds
 from nlpca.core.graph.minplus import shortest_paths
 from nlpca.core.graph.neighbour_graph import NeighbourGraph, disconnection, neighbour_graph
@@ -88,8 +88,14 @@ class Embedding:
             reach = onward.add_(lengths[part, :, None]).amin(1).clamp_min_(least)
             return torch.addmm(self.offset, reach.double().square_(), self.projection)
 
-        parts = row_slices(len(nodes), nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device)
-        return torch.cat([self.scores[:0], *map_on(nodes.device, placed, parts)])
+        return torch.cat(
+            [
+                self.scores[:0],
+                *by_rows(
+                    placed, len(nodes), nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device
+                ),
+            ]
+        )
 
     def geodesics(self) -> tuple[Tensor, np.ndarray]:
         """Float32 geodesics (sample, source) on the host, and the sources' sample numbers."""
@@ -98,11 +104,12 @@ class Embedding:
         samples = np.argsort(self.graph.nodes)[self.sources]
         columns = self._here(np.argsort(samples))
         table = torch.empty(paths.shape, dtype=paths.dtype, device="cpu")
-        step = rows_at_once(len(columns), paths.device)
-        for part, nodes in zip(
-            table.split(step), self._here(self.graph.nodes).split(step), strict=True
-        ):
-            part.copy_(paths[nodes][:, columns] * self.graph.unit)
+        nodes = self._here(self.graph.nodes)
+
+        def fill(part: slice) -> None:
+            table[part] = paths[nodes[part]][:, columns] * self.graph.unit
+
+        by_rows(fill, len(table), len(columns), paths.device)
         return table, np.sort(samples)
 
     def residual_variance(self) -> Tensor:
@@ -229,7 +236,8 @@ def _embed_batch(
         else:
             scores, projection, offset = _triangulate(paths, projection)
         scores = scores[torch.from_numpy(graph.nodes).to(rows.device)]
-        patterns = _regress(rows, scores)
+        norms = scores.norm(dim=0)[:, None]
+        patterns = precise_product(scores.T / norms, rows) / norms
         embedding = Embedding(graph, sources, scores, patterns, projection, offset, paths)
         yield embedding.flipped(mode_signs(patterns))
 
@@ -245,8 +253,3 @@ def _triangulate(paths: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Ten
     scores -= centre
     axes = torch.linalg.eigh(scores.T @ scores).eigenvectors.flip(-1)
     return scores @ axes, projection @ axes, -centre @ axes
-
-
-def _regress(rows: Tensor, scores: Tensor) -> Tensor:
-    norms = scores.norm(dim=0)[:, None]
-    return precise_product(scores.T / norms, rows) / norms

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import free_memory, map_on, row_slices
+from nlpca.core.devices import by_rows, free_memory
 from nlpca.core.linear.spectrum import SymmetricOperator, leading_eigenpairs, symmetric_product
 from nlpca.memory import require_memory
 from nlpca.threads import threads_for
@@ -78,8 +78,9 @@ def residual_variance(distances: Tensor, points: Tensor, sources: Tensor) -> Ten
             found.append(torch.stack([x.sum(-1), squares.sum((-2, -1)), dot(x, y), *of_given]))
         return torch.stack(found)
 
-    parts = row_slices(distances.shape[-2], anchors[0].numel(), points.device)
     n_pairs = (distances.shape[-2] - 1) * len(sources)
-    totals = torch.stack(map_on(points.device, sums, parts)).sum(0)
+    totals = torch.stack(by_rows(sums, distances.shape[-2], anchors[0].numel(), points.device)).sum(
+        0
+    )
     x, xx, xy, y, yy = (totals / n_pairs).unbind(1)
     return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1).movedim(0, -1)

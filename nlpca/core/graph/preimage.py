@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import map_on, row_slices
+from nlpca.core.devices import by_rows
 from nlpca.core.graph.neighbours import nearest_neighbours
 from nlpca.threads import Result
 from nlpca.times.blocks import blocks_of_length
@@ -87,5 +87,4 @@ def _with_nearby_misses(
         mean_scores = weights[part] @ fitted.scores[chosen]
         return use(part, (mean_row - mean_scores @ fitted.patterns)[:, 0])
 
-    parts = row_slices(len(scores), count * fitted.rows.shape[1] // 8 + 1, scores.device)
-    return map_on(scores.device, of_part, parts)
+    return by_rows(of_part, len(scores), count * fitted.rows.shape[1] // 8 + 1, scores.device)

@@ -20,7 +20,7 @@ import torch
 from scipy.linalg import orth
 from torch import Tensor
 
-from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
+from nlpca.core.autoencoder.significance import in_words
 from nlpca.core.autoencoder.surrogates import Surrogates
 from nlpca.core.devices import map_on, row_slices
 from nlpca.core.estimator import Timing
@@ -42,7 +42,6 @@ _GAIN_MARGIN = 0.02
 # Skewed fields, such as rain, gain up to about this share of what no embedding of them keeps.
 _MARGIN_OF_RESIDUAL = 1 / 3
 _ROUNDING = 1e-5  # of a residual variance that is summed in float32
-_CHUNK = 2**19
 
 
 @dataclass(frozen=True)
@@ -80,10 +79,7 @@ class ShapeTest:
 
     @property
     def verdict(self) -> str:
-        """Within a factor of two of the level, other draws might have decided otherwise."""
-        if self.p_value <= SIGNIFICANCE_LEVEL / 2:
-            return "significant"
-        return "marginal" if self.p_value <= 2 * SIGNIFICANCE_LEVEL else "not significant"
+        return in_words(self.p_value)
 
 
 def shape_test(
@@ -117,7 +113,7 @@ def shape_test(
     chosen = torch.from_numpy(kept).to(rows.device)
     found = [residual_variances(series[None, chosen], count, window)]
     size = max(surrogates.size, len(kept) * _LANDMARKS)
-    batches = row_slices(n_surrogates, size, rows.device, on_cpu=_CHUNK)
+    batches = row_slices(n_surrogates, size, rows.device)
     drawn = (surrogates.draw(batch.stop - batch.start, rng) + slowest for batch in batches)
     found += map_on(rows.device, lambda x: residual_variances(x[:, chosen], count, window), drawn)
     isomap, pca = torch.cat(found, 1).double().cpu().numpy()
