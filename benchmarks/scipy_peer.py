@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from nlpca.core.autoencoder.policy import LEAST_GAIN, MAX_ITERATIONS
+from nlpca.core.autoencoder.optimiser.policy import LEAST_GAIN, MAX_ITERATIONS
 from nlpca.core.autoencoder.stopping import draw_counts
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nlpca.core.autoencoder.policy import LEAST_GAIN, MAX_ITERATIONS
+from nlpca.core.autoencoder.optimiser.policy import LEAST_GAIN, MAX_ITERATIONS
 from nlpca.core.autoencoder.stopping import draw_counts
 
 _PATIENCE = 50

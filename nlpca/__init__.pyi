@@ -27,7 +27,7 @@ from .models.eof import EOF as EOF
 from .models.event_types import event_types as event_types
 from .models.forecast.forecaster import Forecaster as Forecaster
 from .models.isomap import Isomap as Isomap
-from .models.nlpca import NLPCA as NLPCA
+from .models.nlpca.model import NLPCA as NLPCA
 from .models.regimes import Regimes as Regimes
 from .models.ssvm import SSVM as SSVM
 from .models.storage import load as load

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from nlpca.errors import InputError
 from nlpca.files import write_netcdf, write_text
 from nlpca.grids.regridding import with_margin
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.reading.field_files import open_field

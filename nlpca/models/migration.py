@@ -14,7 +14,7 @@ from nlpca.core.autoencoder.selection import Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.groups import Groups, describe, nest, unnest
 from nlpca.models.forecast.stored_parts import to_group
-from nlpca.models.nlpca_migration import update_tables
+from nlpca.models.nlpca.migration import update_tables
 from nlpca.preprocess.several import ONLY
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.periods import PERIOD, UNKNOWN, period_name, season_months

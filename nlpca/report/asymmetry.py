@@ -9,7 +9,7 @@ import pandas as pd
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.asymmetry import enso_alpha, has_ends, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
-from nlpca.models.nlpca_findings import p_text
+from nlpca.models.nlpca.findings import p_text
 from nlpca.preprocess.several import each_field
 from nlpca.report.document import Section
 from nlpca.runs.results import Results

@@ -12,7 +12,7 @@ from nlpca import __version__, plot
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
 from nlpca.files import write_text
 from nlpca.grids.axes import map_dims
-from nlpca.models.nlpca_findings import p_text
+from nlpca.models.nlpca.findings import p_text
 from nlpca.report.asymmetry import ALPHA_MEANS, ALPHA_METHOD, EOFS_MIX, with_interval
 from nlpca.report.cautions import FEW_YEARS, is_borderline
 from nlpca.report.data_text import part_of_the_year, preparation_steps

@@ -9,9 +9,9 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from nlpca.core.autoencoder.descent import Descent, stages
 from nlpca.core.autoencoder.ensemble import Ensemble, Networks, batches
-from nlpca.core.autoencoder.problem import Problem
+from nlpca.core.autoencoder.optimiser.descent import Descent, stages
+from nlpca.core.autoencoder.optimiser.problem import Problem
 from nlpca.training.checkpoints import Checkpoints
 from nlpca.training.monitor import Monitor
 

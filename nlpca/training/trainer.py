@@ -35,7 +35,7 @@ def train(ensemble: Ensemble, device: torch.device, monitor: Monitor, label: str
 @cache
 def _new_trainer(gpu: int | None) -> bytes:
     """Pickled, since making each anew would search all installed packages for callbacks."""
-    trainer = _Trainer(
+    trainer: Any = _Trainer(
         accelerator="cpu" if gpu is None else "cuda",
         devices=1 if gpu is None else [gpu],
         # Left to itself, Lightning takes a SLURM job's tasks for a distributed fit.

@@ -19,7 +19,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.regridding import on_fitted_grid, regridding_notices
 from nlpca.models.eof import EOF
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, check_share
 from nlpca.preprocess.preparation import Preparation

@@ -14,7 +14,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import named
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.models.reducer import Reducer
 from nlpca.preprocess.layout import Matrix, Samples
 from nlpca.preprocess.preparation import Preparation

@@ -8,7 +8,7 @@ import xarray as xr
 
 from nlpca.core.autoencoder.stopping import correlated_lags, time_blocks
 from nlpca.errors import InputError
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_choice, check_count, check_share, searched
 from nlpca.preprocess.layout import Matrix

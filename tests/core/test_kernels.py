@@ -75,7 +75,10 @@ def test_a_read_only_installation_works(toy, tmp_path, monkeypatch, home_is_writ
 @pytest.mark.parametrize(
     ("module", "needed"),
     [
-        ("autoencoder.loss_numba", ["lanes", "autoencoder.network", "autoencoder.problem"]),
+        (
+            "autoencoder.optimiser.loss_numba",
+            ["lanes", "autoencoder.network", "autoencoder.optimiser.problem"],
+        ),
         ("graph.graph_numba", ["lanes", "graph.minplus_numba"]),
     ],
 )

@@ -3,7 +3,8 @@ import pytest
 
 import nlpca
 from benchmarks import null_records as records
-from nlpca.models.loops import loop_findings, loop_test
+from nlpca.models.nlpca.findings import loop_findings
+from nlpca.models.nlpca.loops import loop_test
 
 
 def loop(record, **options):

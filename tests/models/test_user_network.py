@@ -12,8 +12,8 @@ from torch import nn
 import nlpca
 from nlpca import NLPCA, InputError, Monitor
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
-from nlpca.core.autoencoder.loss import bind_loss
-from nlpca.core.autoencoder.problem import Evaluation
+from nlpca.core.autoencoder.optimiser.loss import bind_loss
+from nlpca.core.autoencoder.optimiser.problem import Evaluation
 from nlpca.core.autoencoder.user_network import UserNetwork
 from tests.own_networks import deep
 from tests.parabola import QUICK, parabola

@@ -10,7 +10,7 @@ import nlpca
 from benchmarks import known_truths as truths
 from benchmarks import null_records as records
 from nlpca import NLPCA, Reason
-from nlpca.models.nlpca_tables import verdict
+from nlpca.models.nlpca.tables import verdict
 from tests.parabola import QUICK, parabola
 
 TESTED = QUICK | {"n_surrogates": 199}

@@ -6,7 +6,7 @@ import xarray as xr
 from benchmarks.null_records import red
 from nlpca import plot
 from nlpca.errors import InputError
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.validation.uncertainty import bootstrap, held_out_variance
 from tests.plot.drawn import assert_fits, line, titles, words
 

@@ -14,7 +14,7 @@ from nlpca.enso.indices import nino_index, oni
 from nlpca.errors import InputError
 from nlpca.models.eof import EOF
 from nlpca.models.isomap import Isomap
-from nlpca.models.nlpca import NLPCA
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.models.ssvm import SSVM
 from nlpca.preprocess.anomalies import anomalies
 from nlpca.preprocess.filters import running_mean

@@ -5,9 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nlpca.core.autoencoder.descent import Descent
 from nlpca.core.autoencoder.ensemble import Networks
-from nlpca.core.autoencoder.problem import Problem, whole_lanes
+from nlpca.core.autoencoder.optimiser.descent import Descent
+from nlpca.core.autoencoder.optimiser.problem import Problem, whole_lanes
 from nlpca.core.devices import by_rows, row_slices
 
 # A correlation over this many samples is steady enough, and bounds the search for neighbours.

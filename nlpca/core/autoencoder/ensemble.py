@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import Architecture
-from nlpca.core.autoencoder.curvature import inverse_hessian_shape
 from nlpca.core.autoencoder.cycles import CyclePlane
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.problem import Problem, whole_lanes
+from nlpca.core.autoencoder.optimiser.curvature import inverse_hessian_shape
+from nlpca.core.autoencoder.optimiser.problem import Problem, whole_lanes
 from nlpca.core.autoencoder.stopping import draw_counts, fold_counts
 from nlpca.core.backend import default_backend
 from nlpca.core.devices import free_memory

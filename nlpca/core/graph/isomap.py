@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import by_rows, free_memory, map_on, rows_at_once
+from nlpca.core.devices import by_rows, free_memory, map_on
 from nlpca.core.graph import mds
 from nlpca.core.graph.minplus import shortest_paths
 from nlpca.core.graph.neighbour_graph import NeighbourGraph, disconnection, neighbour_graph
@@ -19,13 +19,13 @@ from nlpca.core.linear.spectrum import precise_product
 from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
+from nlpca.threads import thread_budget
 
 logger = logging.getLogger(__name__)
 
 _BYTES_PER_NEIGHBOUR = 100  # the lists, and the graph while it is built
 _BYTES_PER_MODE = 256  # of one sample, in the eigensolver's basis
-# Small graphs are solved in batches, whose parts go to the cores. A large one has them to itself.
-_CPU_BATCH_BYTES, _CPU_PARTS = 2**26, 4
+_CPU_BATCH_BYTES = 2**25  # for each thread; a larger batch falls out of the cache
 
 
 @dataclass(eq=False)
@@ -88,14 +88,8 @@ class Embedding:
             reach = onward.add_(lengths[part, :, None]).amin(1).clamp_min_(least)
             return torch.addmm(self.offset, reach.double().square_(), self.projection)
 
-        return torch.cat(
-            [
-                self.scores[:0],
-                *by_rows(
-                    placed, len(nodes), nodes.shape[1] * len(self.sources) // 4 + 1, nodes.device
-                ),
-            ]
-        )
+        row_size = nodes.shape[1] * len(self.sources) // 4 + 1
+        return torch.cat([self.scores[:0], *by_rows(placed, len(nodes), row_size, nodes.device)])
 
     def geodesics(self) -> tuple[Tensor, np.ndarray]:
         """Float32 geodesics (sample, source) on the host, and the sources' sample numbers."""
@@ -180,7 +174,8 @@ def fit_embeddings(
     n_samples, most = neighbours.indices.shape
     sources = spread_landmarks(n_samples, n_landmarks)
     lengths, indices = (part.cpu().numpy() for part in neighbours)
-    room = _CPU_BATCH_BYTES if rows.device.type == "cpu" else free_memory(rows.device) // 3
+    n_threads, room = thread_budget() if rows.is_cpu else 1, free_memory(rows.device) // 3
+    room = min(room, n_threads * _CPU_BATCH_BYTES) if rows.is_cpu else room
     batch = max(1, room // _bytes_per_graph(n_samples, len(sources), n_modes, most))
 
     def embedded(counts: np.ndarray) -> list[Embedding]:
@@ -192,7 +187,8 @@ def fit_embeddings(
 
     for start in range(0, len(neighbour_counts), batch):
         counts = np.array(neighbour_counts[start : start + batch])
-        parts = np.array_split(counts, min(len(counts), _CPU_PARTS if rows.is_cpu else 1))
+        # A few graphs go as one part, whose kernels then have all the threads.
+        parts = np.array_split(counts, n_threads if len(counts) >= n_threads else 1)
         for embedding in chain(*map_on(rows.device, embedded, parts)):
             if (graph := embedding.graph).n_pieces > 1:
                 problem = disconnection(graph.n_neighbors, graph.n_pieces)
@@ -247,8 +243,11 @@ def _triangulate(paths: Tensor, projection: Tensor) -> tuple[Tensor, Tensor, Ten
 
     They are centred and turned to their own principal axes, where exact scores already lie.
     """
-    chunks = paths.split(rows_at_once(paths.shape[1], paths.device))
-    scores = torch.cat(map_on(paths.device, lambda x: x.double().square_() @ projection, chunks))
+
+    def projected(part: slice) -> Tensor:
+        return paths[part].double().square_() @ projection
+
+    scores = torch.cat(by_rows(projected, len(paths), paths.shape[1], paths.device))
     centre = scores.mean(0)
     scores -= centre
     axes = torch.linalg.eigh(scores.T @ scores).eigenvectors.flip(-1)

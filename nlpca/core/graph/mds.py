@@ -79,8 +79,6 @@ def residual_variance(distances: Tensor, points: Tensor, sources: Tensor) -> Ten
         return torch.stack(found)
 
     n_pairs = (distances.shape[-2] - 1) * len(sources)
-    totals = torch.stack(by_rows(sums, distances.shape[-2], anchors[0].numel(), points.device)).sum(
-        0
-    )
-    x, xx, xy, y, yy = (totals / n_pairs).unbind(1)
+    parts = by_rows(sums, distances.shape[-2], anchors[0].numel(), points.device)
+    x, xx, xy, y, yy = (torch.stack(parts).sum(0) / n_pairs).unbind(1)
     return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1).movedim(0, -1)

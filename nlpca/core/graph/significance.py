@@ -112,7 +112,8 @@ def shape_test(
 
     chosen = torch.from_numpy(kept).to(rows.device)
     found = [residual_variances(series[None, chosen], count, window)]
-    size = max(surrogates.size, len(kept) * _LANDMARKS)
+    # Batches of twice the usual size, since much of the work on each is in Python.
+    size = max(surrogates.size, len(kept) * _LANDMARKS) // 2
     batches = row_slices(n_surrogates, size, rows.device)
     drawn = (surrogates.draw(batch.stop - batch.start, rng) + slowest for batch in batches)
     found += map_on(rows.device, lambda x: residual_variances(x[:, chosen], count, window), drawn)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.devices import map_on, rows_at_once
+from nlpca.core.devices import by_rows
 from nlpca.core.estimator import Timing
 
 Separation = int | Literal["auto"]
@@ -81,10 +81,9 @@ def _e_folding_time(rows: Tensor, timing: Timing, longest: int) -> int:
 def _mean_product(rows: Tensor, earlier: np.ndarray, later: np.ndarray) -> float:
     """The mean inner product of the rows in each pair."""
     pairs = torch.from_numpy(np.stack([earlier, later])).to(rows.device)
-    chunks = pairs.split(rows_at_once(rows.shape[1], rows.device), dim=1)
 
-    def product(chunk: Tensor) -> float:
-        one, other = (rows.index_select(0, side).double().flatten() for side in chunk)
+    def product(part: slice) -> float:
+        one, other = (rows.index_select(0, side).double().flatten() for side in pairs[:, part])
         return float(one @ other)
 
-    return sum(map_on(rows.device, product, chunks)) / len(earlier)
+    return sum(by_rows(product, len(earlier), 4 * rows.shape[1], rows.device)) / len(earlier)

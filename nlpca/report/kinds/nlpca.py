@@ -10,9 +10,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 import nlpca
 from nlpca import plot
-from nlpca.models.loops import loop_test
-from nlpca.models.nlpca import NLPCA
-from nlpca.models.nlpca_findings import verdicts
+from nlpca.models.nlpca.findings import verdicts
+from nlpca.models.nlpca.loops import loop_test
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.report import source_field
 from nlpca.report.document import Figure, Part, Section
 from nlpca.report.kinds import nlpca_sections, nlpca_text

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nlpca import plot
-from nlpca.models.nlpca_findings import influential_years, mode_name, verdicts
+from nlpca.models.nlpca.findings import influential_years, mode_name, verdicts
 from nlpca.report import sequences
 from nlpca.report.document import Figure, Part, Section, Table
 from nlpca.report.kinds import nlpca_text

@@ -8,8 +8,8 @@ import pandas as pd
 
 from nlpca.core.autoencoder.selection import LEAST_CANDIDATES, NEGLIGIBLE_GAIN, NMSD_LIMIT, Reason
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL
-from nlpca.models.nlpca import NLPCA
-from nlpca.models.nlpca_findings import bound_warning, mode_name, p_text, verdicts
+from nlpca.models.nlpca.findings import bound_warning, mode_name, p_text, verdicts
+from nlpca.models.nlpca.model import NLPCA
 from nlpca.report import cautions as common
 from nlpca.report.document import Part, Table
 from nlpca.runs.folders import MAIN_MODEL

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import LbfgsInvHessProduct, approx_fprime
 
-from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessian
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
-from nlpca.core.autoencoder.loss import bind_loss
 from nlpca.core.autoencoder.network import RIDGE, TanhNetwork
-from nlpca.core.autoencoder.problem import Evaluation, Position, whole_lanes
+from nlpca.core.autoencoder.optimiser.curvature import bind_update, starting_inverse_hessian
+from nlpca.core.autoencoder.optimiser.loss import bind_loss
+from nlpca.core.autoencoder.optimiser.problem import Evaluation, Position, whole_lanes
 from nlpca.core.backend import TRITON_SHARED_MEMORY
 from tests.triton_checks import compiled_for_gpu, needs_triton, run_interpreted, spilled_bytes
 
@@ -112,7 +112,7 @@ def test_numba_loss_matches_plain_torch(kind, n_inputs, n_samples, width, seed):
 def test_numba_loss_is_the_same_where_activations_are_too_many_to_keep(kind, monkeypatch):
     batch = small_batch(TanhNetwork(5, **kind), 1700)
     kept = evaluated(*batch, "numba")
-    monkeypatch.setattr("nlpca.core.autoencoder.loss_numba._MOST_TAPE_BYTES", 0)
+    monkeypatch.setattr("nlpca.core.autoencoder.optimiser.loss_numba._MOST_TAPE_BYTES", 0)
     torch.testing.assert_close(evaluated(*batch, "numba"), kept, rtol=0, atol=0)
 
 
@@ -154,7 +154,7 @@ def test_tensor_cores_cost_the_triton_loss_no_more_than_a_digit(n_samples):
 
 def compiled_loss(shape, width, capability):
     """The three kernels, or none for a network that is left to plain torch."""
-    from nlpca.core.autoencoder import loss_triton as loss
+    from nlpca.core.autoencoder.optimiser import loss_triton as loss
 
     if not loss.supports(shape, shape.n_weights(width)):
         return []
@@ -259,7 +259,7 @@ def test_triton_update_is_the_textbook_formula_on_a_gpu():
 @needs_triton
 @pytest.mark.parametrize("n_weights", [32, 128, 1024])
 def test_triton_update_spills_no_registers(n_weights, tmp_path):
-    from nlpca.core.autoencoder.curvature_triton import OPTIONS, constants, update_members
+    from nlpca.core.autoencoder.optimiser.curvature_triton import OPTIONS, constants, update_members
 
     types = dict.fromkeys(update_members.arg_names, "*fp32")
     types |= {"moved": "*i1", "sizes": "*i64", "n_weights": "i32"}

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from nlpca.core.autoencoder import descent as descending
 from nlpca.core.autoencoder import ensemble as packing
-from nlpca.core.autoencoder.descent import Descent, stages
 from nlpca.core.autoencoder.ensemble import Cohort, Ensemble, batches
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.policy import Progress, after_trial, goes_on
+from nlpca.core.autoencoder.optimiser import descent as descending
+from nlpca.core.autoencoder.optimiser.descent import Descent, stages
+from nlpca.core.autoencoder.optimiser.policy import Progress, after_trial, goes_on
 from nlpca.core.autoencoder.stopping import draw_counts, time_blocks
 from nlpca.errors import NotEnoughMemoryError
 from nlpca.training.monitor import Monitor

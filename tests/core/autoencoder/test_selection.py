@@ -31,7 +31,7 @@ def random_members(rng, n):
 
 
 def test_nmsd_follows_its_definition_in_chunks(monkeypatch):
-    monkeypatch.setattr(agreement, "_CHUNK", 100)
+    monkeypatch.setattr("nlpca.core.devices.rows_at_once", lambda size, device: 2)
     rng = np.random.default_rng(0)
     members, series = random_members(rng, 4), torch.tensor(rng.normal(size=(50, 3)))
     curves = members.decode(members.encode(series))
@@ -43,7 +43,7 @@ def test_nmsd_follows_its_definition_in_chunks(monkeypatch):
 
 
 def test_nmsd_from_one_curve_is_a_row_of_the_pairwise_table(monkeypatch):
-    monkeypatch.setattr(agreement, "_CHUNK", 100)
+    monkeypatch.setattr("nlpca.core.devices.rows_at_once", lambda size, device: 2)
     rng = np.random.default_rng(0)
     members, series = random_members(rng, 4), torch.tensor(rng.normal(size=(50, 3)))
     found = agreement.nmsd_from(members, series, members.decode(members.encode(series))[2])

@@ -168,7 +168,7 @@ def test_the_test_is_the_same_in_plain_torch_and_in_any_batches(monkeypatch):
     expected = significance.shape_test(rows, timing, **options)
     for module in (minplus, neighbours):
         monkeypatch.setattr(module, "default_backend", lambda device: "torch")
-    monkeypatch.setattr(significance, "_CHUNK", 2**15)
+    monkeypatch.setattr("nlpca.core.devices.rows_at_once", lambda size, _: -(-(2**15) // size))
     with stray_tensors_rejected():
         found = significance.shape_test(rows, timing, **options)
     np.testing.assert_allclose(found.isomap, expected.isomap, atol=1e-4)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from nlpca.core.autoencoder.problem import (
+from nlpca.core.autoencoder.optimiser.problem import (
     LANES,
     LEAST_CURVATURE,
     Evaluation,

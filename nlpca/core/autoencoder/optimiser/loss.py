@@ -7,7 +7,7 @@ from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import Architecture
 from nlpca.core.autoencoder.network import TanhNetwork
-from nlpca.core.autoencoder.problem import Evaluation, Kernel, Problem
+from nlpca.core.autoencoder.optimiser.problem import Evaluation, Kernel, Problem
 from nlpca.core.backend import Backend
 
 
@@ -16,7 +16,7 @@ def loss_backend(shape: Architecture, n_weights: int, backend: Backend) -> Backe
     if not isinstance(shape, TanhNetwork):
         return "torch"
     if backend == "triton":
-        from nlpca.core.autoencoder import loss_triton
+        from nlpca.core.autoencoder.optimiser import loss_triton
 
         return backend if loss_triton.supports(shape, n_weights) else "torch"
     return backend
@@ -26,11 +26,11 @@ def bind_loss(problem: Problem, trial: Evaluation, running: Tensor, backend: Bac
     """A function that fills in `trial`, at least for the networks where `running` is true."""
     backend = loss_backend(problem.architecture, trial.weights.shape[1], backend)
     if backend == "numba":
-        from nlpca.core.autoencoder import loss_numba
+        from nlpca.core.autoencoder.optimiser import loss_numba
 
         return loss_numba.bind(problem, trial, running)
     if backend == "triton":
-        from nlpca.core.autoencoder import loss_triton
+        from nlpca.core.autoencoder.optimiser import loss_triton
 
         return loss_triton.bind(problem, trial, running)
     return partial(_evaluate, problem, trial, running)

@@ -11,10 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlpca.core.autoencoder import policy
-from nlpca.core.autoencoder.curvature import bind_update, starting_inverse_hessian, update_backend
-from nlpca.core.autoencoder.loss import bind_loss, loss_backend
-from nlpca.core.autoencoder.problem import Evaluation, Position, Problem, whole_lanes
+from nlpca.core.autoencoder.optimiser import policy
+from nlpca.core.autoencoder.optimiser.curvature import (
+    bind_update,
+    starting_inverse_hessian,
+    update_backend,
+)
+from nlpca.core.autoencoder.optimiser.loss import bind_loss, loss_backend
+from nlpca.core.autoencoder.optimiser.problem import Evaluation, Position, Problem, whole_lanes
 from nlpca.core.backend import Backend, default_backend
 from nlpca.core.cuda_graphs import recorded
 from nlpca.threads import all_threads
@@ -113,7 +117,7 @@ class Descent:
         return self.trial
 
     def _run_fused(self, n_trials: int) -> None:
-        from nlpca.core.autoencoder.descent_numba import advance
+        from nlpca.core.autoencoder.optimiser.descent_numba import advance
 
         state = self.trial, self._position, self._table, self.best_weights, self.running
         advance(self._problem, *state, self._patience, n_trials)

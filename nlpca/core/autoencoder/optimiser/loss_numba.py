@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import LEAST_SQUARED_RADIUS
 from nlpca.core.autoencoder.network import RIDGE
-from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem, as_arrays
+from nlpca.core.autoencoder.optimiser.problem import LANES, Evaluation, Kernel, Problem, as_arrays
 from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import (
     FLOATS_PER_LINE,

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.groups import Groups
-from nlpca.models.nlpca_tables import verdict
+from nlpca.models.nlpca.tables import verdict
 
 
 def update_tables(tables: Groups) -> None:

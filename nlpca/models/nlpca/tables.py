@@ -14,7 +14,7 @@ from nlpca.core.autoencoder.network import TanhNetwork
 from nlpca.core.autoencoder.selection import Reason, Rule, Setting, is_candidate
 from nlpca.core.autoencoder.significance import SIGNIFICANCE_LEVEL, in_words, influence
 from nlpca.groups import Groups
-from nlpca.models.nlpca_findings import describe_rows
+from nlpca.models.nlpca.findings import describe_rows
 from nlpca.preprocess.samples import Samples
 from nlpca.training.estimator import NLPCAEstimator, Outcome
 from nlpca.training.task import Task

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import LEAST_SQUARED_RADIUS, Architecture
 from nlpca.core.autoencoder.network import RIDGE, TanhNetwork
-from nlpca.core.autoencoder.problem import LANES, Evaluation, Kernel, Problem, whole_lanes
+from nlpca.core.autoencoder.optimiser.problem import LANES, Evaluation, Kernel, Problem, whole_lanes
 
 # Up to these sizes the kernels need less than `backend.TRITON_SHARED_MEMORY`.
 _LARGEST_LAYER, _LARGEST_BOTTLENECK = 64, 16

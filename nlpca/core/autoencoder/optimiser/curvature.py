@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from nlpca.core.autoencoder.problem import LEAST_CURVATURE, Evaluation, Kernel, Position
+from nlpca.core.autoencoder.optimiser.problem import LEAST_CURVATURE, Evaluation, Kernel, Position
 from nlpca.core.backend import Backend
 from nlpca.core.bfgs import update_inverse_hessian
 
@@ -42,11 +42,11 @@ def bind_update(position: Position, trial: Evaluation, moved: Tensor, backend: B
     """
     backend = update_backend(trial.weights.shape[1], backend)
     if backend == "numba":
-        from nlpca.core.autoencoder import curvature_numba
+        from nlpca.core.autoencoder.optimiser import curvature_numba
 
         return curvature_numba.bind(position, trial, moved)
     if backend == "triton":
-        from nlpca.core.autoencoder import curvature_triton
+        from nlpca.core.autoencoder.optimiser import curvature_triton
 
         return curvature_triton.bind(position, trial, moved)
     return partial(_update, position, trial, moved)

@@ -10,8 +10,8 @@ import numpy as np
 from numba.extending import overload
 from torch import Tensor
 
-from nlpca.core.autoencoder import curvature_numba, loss_numba, policy
-from nlpca.core.autoencoder.problem import Evaluation, Position, Problem, as_arrays
+from nlpca.core.autoencoder.optimiser import curvature_numba, loss_numba, policy
+from nlpca.core.autoencoder.optimiser.problem import Evaluation, Position, Problem, as_arrays
 from nlpca.core.kernels import threaded_kernel
 from nlpca.core.lanes import routine
 

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from nlpca.core.autoencoder.problem import LEAST_CURVATURE, Evaluation, Kernel, Position
+from nlpca.core.autoencoder.optimiser.problem import LEAST_CURVATURE, Evaluation, Kernel, Position
 
 OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}
 _ENTRIES_AT_ONCE = 2048

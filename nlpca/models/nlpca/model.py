@@ -21,13 +21,13 @@ from nlpca.core.autoencoder.user_network import MakeNetwork
 from nlpca.core.linear.estimator import EOFEstimator
 from nlpca.errors import InputError
 from nlpca.groups import Groups
-from nlpca.models import nlpca_tables as tables
 from nlpca.models.arguments import sample_dim
 from nlpca.models.eof import EOF
-from nlpca.models.loops import loop_test
-from nlpca.models.nlpca_fields import by_field
-from nlpca.models.nlpca_findings import findings
-from nlpca.models.nlpca_grids import search_grids
+from nlpca.models.nlpca import tables
+from nlpca.models.nlpca.by_field import by_field
+from nlpca.models.nlpca.findings import findings
+from nlpca.models.nlpca.loops import loop_test
+from nlpca.models.nlpca.search_options import search_grids
 from nlpca.models.reducer import Reducer
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess.lagged_pcs import basis_from_dataset, basis_to_dataset

@@ -1,0 +1,1 @@
+"""BFGS for a batch of networks: its rules, and its arithmetic for each device."""

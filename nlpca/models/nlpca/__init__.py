@@ -1,0 +1,1 @@
+"""NLPCA, its tables and its findings in words."""
