@@ -7,9 +7,10 @@ import time
 
 import pytest
 import torch
+import xarray as xr
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nlpca import threads
+from nlpca import NLPCA, Isomap, lorenz63, threads
 from nlpca.threads import all_threads, one_thread, share_out, thread_budget, threads_for
 from tests.processes import run_forked
 
@@ -98,6 +99,18 @@ def test_the_caller_does_not_wait_for_a_thread_that_has_not_started(two_threads)
         assert set(share_out(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
     finally:
         released.set()
+
+
+def test_a_fit_gives_the_same_on_one_thread_and_on_two(two_threads):
+    def results():
+        curve = NLPCA(hidden=[2, 3], n_members=5).fit(lorenz63())
+        shape = Isomap(n_surrogates=39).fit(lorenz63())
+        return curve.scores(), curve.widths(), curve.significance(), shape.significance()
+
+    on_two = results()
+    torch.set_num_threads(1)
+    for pair in zip(on_two, results(), strict=True):
+        xr.testing.assert_allclose(*pair, rtol=1e-6)
 
 
 QUOTAS = {
