@@ -26,8 +26,8 @@ SHAPE = TanhNetwork(3)
 
 def random_members(rng, n):
     weights, output = rng.normal(size=(n, SHAPE.n_weights(2))), rng.normal(size=(n, 3, 3))
-    blank = torch.zeros(n)
-    return Networks(SHAPE, blank, blank, torch.tensor(weights), torch.tensor(output), *[blank] * 4)
+    width, blank = torch.full((n,), 2), torch.zeros(n)
+    return Networks(SHAPE, width, blank, torch.tensor(weights), torch.tensor(output), *[blank] * 4)
 
 
 def test_nmsd_follows_its_definition_in_chunks(monkeypatch):
