@@ -68,10 +68,12 @@ def asymmetry(
     ----------
     anom : xarray.DataArray
         Ten years or more of a field. Its mean annual cycle is removed, so raw values do as well as
-        anomalies. Ensemble members are pooled, each less its own annual cycle and trend.
+        anomalies. Ensemble members are pooled, each less its own annual cycle and trend. A field
+        above 500 MB is first averaged to 2 degrees.
     model : NLPCA, optional
         A model fitted to SST. The longitudes at which the two ends of its first curve peak are
-        then added. The ends are the 1st and 99th percentiles of its scores.
+        then added. The ends are the 1st and 99th percentiles of its scores. They move by 20 to 30
+        degrees between records whose curves agree.
     lat, lon : pairs, None or "auto"
         The region of the EOFs, or as much of it as the field holds; None is all. "auto" is
         20S-20N, 140E-80W where that gives an alpha, and otherwise all.
@@ -94,7 +96,8 @@ def asymmetry(
           `degrees_of_freedom`, and the two-sided `p_value` of alpha = 0. They are NaN unless the
           field is SST that covers 5S-5N, 160E-90W; a warning says why, if it might be such SST.
         - With an alpha, `e_index` and `c_index`, which are (time,), and `eofs_mix`: True, with a
-          warning, if EOF 2 is not separated from EOF 3, so that all three are unreliable.
+          warning, unless PCs 2 and 3 differ in variance at p <= 0.01; without that, all three
+          are unreliable.
         - With `window`, along `middle_year`: `window_bend`, as a multiple of the whole record's,
           `window_bend_size` and `window_alpha`. `change_p_value` and `alpha_change_p_value` test
           whether the bend's map, and alpha, are the same throughout, allowing for all windows.

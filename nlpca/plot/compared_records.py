@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 from nlpca.conventions.basis import BASIS
 from nlpca.errors import InputError
 from nlpca.plot import canvas
-from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, require
+from nlpca.plot.canvas import BLUE, GREEN, GREY, PINK, RED, SKY, YELLOW, Where, along, require
 from nlpca.plot.manifolds import basis_mark
 from nlpca.plot.style import Letters, legend_text, plain
 
 _DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
 _STYLES = [{"ls": ls, "color": c} for ls in _DASHES for c in (RED, BLUE, GREEN, PINK, YELLOW, SKY)]
+_ORIGIN = "compare(records)"
+_WINDOWS = ["window_min", "window_max"]
 _MOST_BANDS = 4
 _DIFFERS = 0.05
 _ROW_HEIGHT = 0.7  # over which one model's runs are spread, of the step between rows
@@ -48,8 +50,7 @@ def compared_curves(comparison: xr.Dataset, *, letters: Letters = True, ax: Wher
     >>> len(nlpca.plot.compared_curves(comparison).axes)
     2
     """
-    require(comparison, ["curve", "band", "dataset"], "compare(records)")
-    comparison = _along(comparison, "dataset")
+    comparison = along(comparison, "dataset", _ORIGIN, ["curve", "band", "dataset"])
     count = 1 if comparison.sizes["pc"] == 2 or canvas.count_of(ax) == 1 else 2
     n_records, reference = comparison.sizes["dataset"], comparison.attrs.get("reference")
     axes = canvas.panels(ax, count, comparison, height=3.5)
@@ -105,12 +106,12 @@ def bend_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     >>> nlpca.plot.bend_ranking(comparison).axes[0].get_xlabel()
     'Bend, as a multiple of that of early'
     """
-    require(comparison, ["model_bend", "member_bend", "model", "dataset"], "compare(records)")
+    require(comparison, ["model_bend", "member_bend", "model", "dataset"], _ORIGIN)
     name, level = comparison.attrs["reference"], comparison.attrs["level"]
-    runs = _along(comparison[["member_bend", "bend_low", "bend_high"]], "dataset")
+    runs = along(comparison[["member_bend", "bend_low", "bend_high"]], "dataset", _ORIGIN)
     is_reference = runs["dataset"].values.astype(str) == name
     columns = ["model_bend", "model_bend_low", "model_bend_high", "model_p_value", "n_windows"]
-    table = _along(comparison[[*columns, "window_min", "window_max"]], "model").to_dataframe()
+    table = along(comparison[[*columns, *_WINDOWS]], "model", _ORIGIN).to_dataframe()
     if table.empty:
         raise InputError("There is nothing to rank: the comparison holds only the reference.")
     (view,) = canvas.panels(ax, 1, comparison, height=1.8 + 0.16 * len(table))
@@ -123,7 +124,7 @@ def bend_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
         if len(rows):
             view.plot(rows["model_bend"], rows["height"], marker, c=colour, ms=5, label=label)
     for label, width, ends, rows in (
-        ("windows as long as the reference", 5, ["window_min", "window_max"], table[has_windows]),
+        ("windows as long as the reference", 5, _WINDOWS, table[has_windows]),
         (f"{level:.0%} interval", 1.4, ["model_bend_low", "model_bend_high"], table[~has_windows]),
     ):
         if len(rows):
@@ -168,8 +169,7 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     >>> nlpca.plot.alpha_ranking(comparison).axes[0].get_xlabel()
     'Alpha, with its 90% interval'
     """
-    require(comparison, ["alpha", "alpha_difference_p_value", "dataset"], "compare(records)")
-    table = _along(comparison, "dataset")
+    table = along(comparison, "dataset", _ORIGIN, ["alpha", "alpha_difference_p_value", "dataset"])
     table = table.drop_dims(set(table.dims) - {"dataset"}).to_dataframe().dropna(subset="alpha")
     if table.empty:
         raise InputError("No record has an alpha, which needs SST of the equatorial Pacific.")
@@ -197,10 +197,6 @@ def alpha_ranking(comparison: xr.Dataset, *, ax: Where = None) -> Figure:
     for _, row in table[is_reference].iterrows():
         view.axvspan(row["alpha_low"], row["alpha_high"], color="black", alpha=0.08, lw=0)
     view.axvline(0, color=GREY, lw=0.8)
+    view.grid(axis="y", alpha=0.25)
     view.set_xlabel(f"Alpha, with its {comparison.attrs['level']:.0%} interval")
     return canvas.finish([view])
-
-
-def _along(comparison: xr.Dataset, dim: str) -> xr.Dataset:
-    """With the axis, also if one label has been selected from it."""
-    return comparison if dim in comparison.dims else comparison.expand_dims(dim)

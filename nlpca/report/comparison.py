@@ -31,9 +31,8 @@ _QUESTION = (
     "of the reference's bend, and 0 if it has none of it."
 )
 _RANKING = (
-    "The nearest to the reference is at the top. The reference's map holds some noise, which no "
-    "other record shares, so even a perfect model is expected to score under 1, at the middle of "
-    "the shading. That is the score against which each is tested."
+    "The nearest to the reference is at the top. The tests allow for the noise in the reference's "
+    "map, which no other record shares, so that even a perfect model tends to score under 1."
 )
 _MAPS = (
     "The bend of the reference, and of the nearest and the furthest in the ranking. At both "
@@ -60,7 +59,6 @@ _RECORDS = (
 _MOST_NAMED = 6  # in a sentence, or in the legend of the curves
 _SAME_WEATHER = 0.8
 _OF_ALPHA = ["alpha", "p, same alpha"]
-_OVERALL = ["mean_bend", "mean_bend_p_value"]
 _as_p = "{:.2g}".format
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -103,7 +101,7 @@ def write_report(
 
 def _along(result: xr.Dataset, dim: str) -> pd.DataFrame:
     """The results that have one value for each record, or for each model."""
-    return result.drop_dims(set(result.dims) - {dim}).drop_vars(_OVERALL).to_dataframe()
+    return result[[name for name in result if result[name].dims == (dim,)]].to_dataframe()
 
 
 def _some(names: pd.Index) -> str:
@@ -119,34 +117,30 @@ def _answer(models: pd.DataFrame, result: xr.Dataset, noun: str) -> Iterator[Par
         return
     reference = result.isel(dataset=0)
     perfect = float(reference["bend_low"] + reference["bend_high"]) / 2
-    mean, p_value = (result[name].item() for name in _OVERALL)
-    side = "less" if mean < perfect else "more"
+    nearest, mean = models.iloc[0], result["mean_bend"].item()
+    p_value = result["mean_bend_p_value"].item() if len(models) > 1 else nearest["model_p_value"]
     if (own_p_value := reference["bend_p_value"].item()) > SIGNIFICANCE_LEVEL:
         yield (
             f"The reference, {result.reference}, has no clear bend ({p_text(own_p_value)}), so "
             "the scores below may measure only its noise. A longer record might show one."
         )
+    amount = "too little" if mean < perfect else "too much"
+    if p_value > SIGNIFICANCE_LEVEL:
+        amount = "neither clearly too little nor too much"
     if len(models) == 1:
-        only = models.iloc[0]
-        verdict = f"bends {side}"
-        if only["model_p_value"] > SIGNIFICANCE_LEVEL:
-            verdict = "does not surely bend more or less"
         yield (
-            f"{only.name} {verdict} than {result.reference} ({p_text(only['model_p_value'])}): it "
-            f"has {with_interval(only, 'model_bend')} times that bend."
+            f"{nearest.name} has {amount} of the bend of {result.reference} ({p_text(p_value)}): "
+            f"it scores {with_interval(nearest, 'model_bend')}."
         )
     else:
-        nearest = [f"{name} ({bend:z.2f})" for name, bend in models["model_bend"].items()]
-        nearest = nearest[: min(3, (len(models) + 1) // 3)]
-        verdict = "bend too little" if side == "less" else "bend too much"
-        if p_value > SIGNIFICANCE_LEVEL:
-            verdict = "do not surely bend more or less than it"
+        names = [f"{name} ({bend:z.2f})" for name, bend in models["model_bend"].items()]
+        names = names[: min(3, (len(models) + 1) // 3)]
         n_differing = (models["model_p_value"] <= SIGNIFICANCE_LEVEL).sum() or "none"
         yield (
-            f"{listing(nearest)} {'come' if len(nearest) > 1 else 'comes'} nearest to the bend of "
-            f"{result.reference} (1), and as a whole the {len(models)} {noun}s {verdict}: their "
-            f"mean is {mean:z.2f} ({p_text(p_value)}). Allowing for the {len(models)} tests, the "
-            f"reference lies beyond what sampling would give for {n_differing} of them."
+            f"{listing(names)} {'come' if len(names) > 1 else 'comes'} nearest to the bend of "
+            f"{result.reference} (1), and as a whole the {len(models)} {noun}s have {amount} of "
+            f"it: their mean is {mean:z.2f} ({p_text(p_value)}). Allowing for the {len(models)} "
+            f"tests, the reference lies beyond what sampling would give for {n_differing} of them."
         )
     yield Figure("ranking", _RANKING, plot.bend_ranking, result)
 

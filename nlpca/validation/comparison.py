@@ -57,8 +57,10 @@ def compare(
     lie within the spread of its windows of the reference's length?
 
     Each record also gets its own alpha and its own NLPCA fit. In the reference's EOFs, its curve is
-    the mean of the later PCs given PC 1, as a spline. The difference from the reference's curve is
-    tested by exchanging blocks of four years between the two records.
+    the mean of the later PCs given PC 1, as a cubic spline with four knots: an arch or an S, which
+    cannot double back. The difference from the reference's curve is tested by exchanging blocks of
+    four years between the two records. Points count by their precision, and memory across the
+    blocks' edges is allowed for.
 
     Parameters
     ----------
@@ -73,7 +75,8 @@ def compare(
         Each ensemble member loses its own, unless `by_member` is False.
     model : NLPCA, optional
         The options of each record's fit; by default `NLPCA(hidden=4, penalty=0.03, n_members=20)`.
-        Its `n_eofs` is also the number of the reference's EOFs.
+        That is one setting, for speed; `NLPCA()` searches them. Its `n_eofs` is also the number of
+        the reference's EOFs.
     n_exchanges : int
         At least 19. The least possible p is 1 / (1 + n_exchanges).
     level : float
@@ -110,7 +113,8 @@ def compare(
           `amplitude` is the standard deviation along the reference's EOF 1. Both are in units of
           the reference's own amplitude.
         - `period`, `n_samples`, `simulated`, `regridded`, and `coverage`: the share of the
-          reference's cells that it has. The rest are filled from the reference's EOFs.
+          reference's cells that it has. Below 0.8 it is refused; otherwise the rest are filled from
+          the reference's EOFs.
         - `shared_weather`, the correlation with the reference's PC 1 over five or more common
           years. Near 1, the two are not independent, and their p-values are too high.
 

@@ -143,7 +143,7 @@ def test_the_report_of_winter_pressure_says_so_and_nothing_of_enso(options, tmp_
     compare_files(config, tmp_path / "out")
     text = re.sub(r'"data:.*?"', "", (tmp_path / "out/report.html").read_text()) + caplog.text
     assert not re.search("ENSO|Niñ|[aA]lpha", text)
-    assert text.index("has no clear bend") < text.index("times that bend")
+    assert text.index("has no clear bend") < text.index("it scores")
     assert "as monthly values, December to February only" in text
 
 
