@@ -63,10 +63,11 @@ def _archive() -> tuple[xr.DataArray, Iterator[xr.Dataset]]:
             for n in range(103)
         )
     data = xr.load_dataset(path)
+    eofs = nlpca.select_region(data.eofs, lat=(-25, 25), lon=(135, 285))
 
     def field(pcs: xr.DataArray) -> xr.DataArray:
-        maps = xr.dot(pcs.reset_coords(drop=True).astype("f4"), data.eofs, dim="mode")
-        return maps.sel(lat=slice(-30, 30)).rename("sst").assign_attrs(units="K")
+        maps = xr.dot(pcs.reset_coords(drop=True).astype("f4"), eofs, dim="mode")
+        return maps.rename("sst").assign_attrs(units="K")
 
     observed = data.observed_pcs.rename(observed_time="time").sel(time=slice("1950", "2022"))
     return field(observed), (
