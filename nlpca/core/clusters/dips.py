@@ -27,9 +27,7 @@ _MIDDLE = slice(7, 14)  # of those places
 _LEAST_WIDTH, _WIDTH_PER_LENGTH = 0.35, 1 / 8
 _ASIDE = 1.5  # a component this far from an edge's line has its samples cut away
 _CUT = 0.25  # of the way to that component
-_SLIGHTEST_BEND = (
-    0.2  # of the greatest. Widths are taken in the directions in which the tree bends.
-)
+_SLIGHTEST_BEND = 0.2  # of the greatest, for a direction in which the cloud's width is taken
 _LEAST_DEPTH = 0.1  # in log density. A straight edge on a bend can make a dip this shallow.
 _LEVEL = 0.01
 _LOOSEST_LEVEL, _LOWER_PEAK_LEVEL = 0.1, 0.25
@@ -49,9 +47,9 @@ class _Tree(NamedTuple):
 class _Dip(NamedTuple):
     """The p-values of a pass between two peaks."""
 
-    on_ridge: float  # that it lies below the lower peak, with and without allowing for the width
-    below_lower: float  # by the counts alone
-    below_mean: float  # by the counts, below the mean of both peaks
+    on_ridge: float  # that it lies clearly below the lower peak, also allowing for the width
+    below_lower: float  # that it lies below it at all, by the counts alone
+    below_mean: float  # the same, for the mean of both peaks
 
 
 def peak_of_components(points: np.ndarray, mixture: Mixture, blocks: np.ndarray) -> np.ndarray:
@@ -113,6 +111,7 @@ def _around_edge(
     length = np.linalg.norm(means[end]) + 1e-9
     direction = means[end] / length
     aside = means - np.outer(means @ direction, direction)
+    # Only the other components show in which directions the cloud winds.
     across = points @ orth(aside.T, _SLIGHTEST_BEND)[:, : len(means) - 2]
     aside = aside[np.linalg.norm(aside, axis=1) > _ASIDE]
     kept = (points @ aside.T <= _CUT * np.square(aside).sum(1)).all(1, keepdims=True)

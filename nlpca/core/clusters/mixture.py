@@ -14,6 +14,9 @@ _PATIENCE = 3  # further components that are tried after the best number so far
 _N_STARTS, _N_ITERATIONS = 6, 20
 _SAMPLES_PER_COMPONENT = 5
 _PRICE = 1.3  # of a parameter, in log-likelihood. Akaike's 1 would split true states.
+# A few samples of many PCs always have a gap in some direction. A mixture that found one by chance
+# gains up to about 2 for each parameter.
+_BEYOND_CHANCE = 2.3
 _LEAST_VARIANCE = 1e-3  # within a component, as a share of the cloud's
 # These are in a component's standard deviations. An axis is kept if the components have this
 # variance along it, or if one lies this far out.
@@ -58,7 +61,8 @@ def best_mixture(points: Tensor, n_independent: float) -> Mixture:
     sphered, rng = (points @ sphering).float(), np.random.default_rng(0)
     # k-means splits wide axes first. On sphered points it also finds states along narrow ones.
     views = torch.stack([(points / points.std()).float(), sphered])
-    best_count, best_score = 1, -n_features / 2 - _PRICE * (n_features + 1) / n_independent
+    # Log-likelihoods are counted from that of one Gaussian, and for each parameter of a component.
+    per_parameter, best_count, best_gain = n_independent / (n_features + 1), 1, 0.0
     means, weights = sphered.new_zeros(1, n_features), sphered.new_ones(1)
     for count in range(2, min(MOST_COMPONENTS, n_samples // _SAMPLES_PER_COMPONENT) + 1):
         if count > best_count + _PATIENCE:
@@ -68,13 +72,16 @@ def best_mixture(points: Tensor, n_independent: float) -> Mixture:
         members = nearest == torch.arange(count, device=points.device)[:, None]
         likelihoods, found_means, found_weights = _maximised(sphered, members.float())
         likelihood, start = likelihoods.max(0)
-        score = float(likelihood) - _PRICE * count * (n_features + 1) / n_independent
-        if score > best_score:
-            best_count, best_score = count, score
+        gain = (float(likelihood) + n_features / 2) * per_parameter
+        if gain - best_gain > _PRICE * (count - best_count):
+            best_count, best_gain = count, gain
             means, weights = found_means[start], found_weights[start]
     whitening = _whitening(_within(means, weights)).double()
     parts = sphering @ whitening, means.double() @ whitening, weights.double()
-    return _simplified(*(part.cpu().numpy() for part in parts))
+    mixture = _simplified(*(part.cpu().numpy() for part in parts))
+    if best_gain < _BEYOND_CHANCE * (len(mixture.weights) - 1):
+        return Mixture(sphering.cpu().numpy(), np.zeros((1, n_features)), np.ones(1))
+    return mixture
 
 
 def _simplified(whitening: np.ndarray, means: np.ndarray, weights: np.ndarray) -> Mixture:
