@@ -14,38 +14,44 @@ from benchmarks.harness import Measurement, measure, report
 from benchmarks.inputs import red_noise
 from nlpca.core.clusters.noise import N_STARTS, surrogates_of
 
-# scikit-learn takes minutes, so it clusters this many surrogates and its time is scaled up.
-_TIMED_SURROGATES = 10
+# scikit-learn takes minutes, so it does part of the work and its time is scaled up. These numbers
+# are divided by the scale.
+_TIMED_SURROGATES, _TIMED_STARTS = 10, 100
 
 
 def run(scale: int, device: str = "cpu") -> None:
     record = _record(scale)
     nlpca.Regimes(n_surrogates=19, device=device).fit(record[:300])  # compiles
-    ours = measure(partial(nlpca.Regimes(device=device).fit, record), warm=False)
+    ours = measure(partial(nlpca.Regimes(device=device).fit, record), warm=False, repeats=1)
     model, summary = ours.result, ours.result.summary()
     scores, count = model.embedding_.estimator_.scores_, summary["n_regimes"].item()
+    n_surrogates, n_starts = max(_TIMED_SURROGATES // scale, 1), max(_TIMED_STARTS // scale, 1)
     points = scores.float().numpy()
+    surrogates = torch.cat(list(surrogates_of(scores, model.embedding_.timing_, n_surrogates)))
 
     def final() -> float:
-        peer = KMeans(count, n_init=model.n_starts, random_state=0)
+        peer = KMeans(count, n_init=n_starts, random_state=0)
         for half in np.array_split(points, 2):
             peer.fit(half)
         return peer.fit(points).inertia_
 
-    def some_surrogates() -> None:
-        batches = surrogates_of(scores, model.embedding_.timing_, _TIMED_SURROGATES)
-        for surrogate in torch.cat(list(batches)).float().numpy():
-            for k in model.n_regimes:
-                KMeans(k, n_init=N_STARTS, random_state=0).fit(surrogate)
+    def some_surrogates() -> float:
+        peers = [KMeans(k, n_init=N_STARTS, random_state=0) for k in model.n_regimes]
+        values = surrogates.float().cpu().numpy()
+        return np.mean([peer.fit(each).inertia_ for each in values for peer in peers])
 
     clusters, test = (measure(work, warm=False, repeats=1) for work in (final, some_surrogates))
-    seconds = clusters.seconds + test.seconds * (1 + model.n_surrogates) / _TIMED_SURROGATES
-    inertia = (1 - summary["between_share"].item()) * scores.square().sum().item()
+    seconds = clusters.seconds * model.n_starts / n_starts
+    seconds += test.seconds * (1 + model.n_surrogates) / n_surrogates
+    total = scores.square().sum().item()
+    inertia = total * (1 - summary["between_share"].item())
+    of_noise = total * (1 - model.significance()["surrogate_shares"][:n_surrogates].mean().item())
     report(
         f"Regimes on {device}, {len(points):,} days of 10 PCs",
         ours,
         {"scikit-learn's KMeans": Measurement(seconds, test.megabytes, None)},
-        f"inertia {inertia / clusters.result - 1:+.3%} of the peer's",
+        f"inertia {inertia / clusters.result - 1:+.3%} of the peer's, "
+        f"and {of_noise / test.result - 1:+.3%} in the surrogates",
     )
 
 
