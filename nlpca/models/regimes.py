@@ -53,7 +53,8 @@ class Regimes(Stored):
         Nonlinear scores can have peaks where the data has none, so with those the verdict is
         still about 10 PCs.
     prepare : Preparation, a dict of them by field, or None
-        As for `EOF`. By default data is taken as given, so pass anomalies.
+        Makes anomalies of raw data, at the fit and for new data. By default data is taken as
+        given, so pass anomalies.
     n_starts : int
         Starts of k-means for the clusters that are returned.
     n_surrogates : int
@@ -88,8 +89,12 @@ class Regimes(Stored):
 
         Parameters
         ----------
-        data, y, dim
-            As for `EOF.fit`. The record may have gaps, as between winters, and ensemble members.
+        data : xarray.DataArray, array, tensor, dict or Dataset
+            Maps or series in time. There may be gaps, as between winters, and ensemble members.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        dim : str
+            The axis of samples.
 
         Returns
         -------
@@ -215,7 +220,7 @@ class Regimes(Stored):
         Parameters
         ----------
         data : xarray.DataArray, array, tensor, dict or Dataset
-            As for `EOF.transform`.
+            On the fitted grid. It is raw if the model has `prepare`, and otherwise anomalies.
 
         Returns
         -------
@@ -256,7 +261,8 @@ class Regimes(Stored):
         Returns
         -------
         xarray.DataArray
-            (year, regime). In a record of winters alone, December counts with the next January.
+            (year, regime), with each year's `n_samples`, since the first and last may be short. In
+            a record of winters alone, December counts with the next January.
 
         Examples
         --------
@@ -271,7 +277,8 @@ class Regimes(Stored):
         years = xr.DataArray((months + (11 - last_missing) % 12) // 12, dims=labels.dims[:1])
         is_member = labels == self.summary()["regime"]
         counts = is_member.groupby(years.rename("year")).sum(labels.dims).transpose("year", ...)
-        return (counts / counts.sum("regime")).rename("share").assign_attrs(labels.attrs)
+        counts["n_samples"] = counts.sum("regime")
+        return (counts / counts["n_samples"]).rename("share").assign_attrs(labels.attrs)
 
     def to_groups(self) -> Groups:
         self._require_fit()

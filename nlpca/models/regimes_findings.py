@@ -86,20 +86,12 @@ def _transitions(points: Tensor, partition: Partition, timing: Timing, n_noise: 
     count, labels = partition.clusters.max() + 1, [partition.labels(points.cpu().numpy())]
     for records in noise.surrogates_of(points, timing, n_noise):
         labels.extend(partition.labels(records.cpu().numpy()).astype(np.int16))
-    counts = np.stack([transition_counts(each, count, timing) for each in labels])
-    totals, stays = counts.sum(2), counts.diagonal(axis1=1, axis2=2)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a cluster that is never left or entered
-        probability, lifetime = counts / totals[..., None], totals / (totals - stays)
-
-    def quantiles(values: np.ndarray) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all are NaN
-            return np.nanquantile(values[1:], _QUANTILES, axis=0, method="nearest")
-
-    columns = {
-        "n_transitions": (("regime", "to"), counts[0]),
-        "probability": (("regime", "to"), probability[0]),
-        "lifetime": ("regime", lifetime[0]),
-        "noise_probability": (("quantile", "regime", "to"), quantiles(probability)),
-        "noise_lifetime": (("quantile", "regime"), quantiles(lifetime)),
-    }
-    return xr.Dataset(columns, {"quantile": _QUANTILES})
+    found = [transition_counts(each, count, timing) for each in labels]
+    counts = xr.DataArray(found, dims=("record", "regime", "to"))
+    totals, stays = counts.sum("to"), (counts * np.eye(count)).sum("to")
+    # A cluster that is never left has an infinite lifetime, and one that is never entered has none.
+    rates = xr.Dataset({"probability": counts / totals, "lifetime": totals / (totals - stays)})
+    of_noise = rates.isel(record=slice(1, None)).rename({name: f"noise_{name}" for name in rates})
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all are NaN
+        of_noise = of_noise.quantile(_QUANTILES, "record", method="nearest")
+    return rates.isel(record=0).assign(n_transitions=counts[0]).merge(of_noise)

@@ -79,8 +79,10 @@ def regime_evidence(test: xr.Dataset, *, letters: Letters = True, ax: Where = No
     ----------
     test : xarray.Dataset
         The result of `Regimes.significance`.
-    letters, ax : optional
-        As in `regime_density`.
+    letters : bool or sequence of str, default True
+        The panel's letter, as in "c".
+    ax : matplotlib axes, optional
+        Where to draw. By default a new figure is made.
 
     Returns
     -------
@@ -96,7 +98,7 @@ def regime_evidence(test: xr.Dataset, *, letters: Letters = True, ax: Where = No
     require(test, ["surrogate_shares", "between_share"], "Regimes.significance()")
     low, usual, high = 100 * test["surrogate_shares"].quantile([0.05, 0.5, 0.95], "surrogate")
     view = _beside_noise(100 * test["between_share"] - usual, low - usual, high - usual, test, ax)
-    view.set(xlabel="Clusters", ylabel="Variance between clusters,\nless that of noise (points)")
+    view.set(xlabel="Clusters", ylabel="Variance between clusters,\nless that of noise (% of all)")
     return canvas.finish([view], [f"p = {test['p_value'].item():.2g} over all numbers"], letters)
 
 
@@ -109,8 +111,10 @@ def regime_lifetimes(
     ----------
     transitions : xarray.Dataset
         The result of `Regimes.transitions`.
-    letters, ax : optional
-        As in `regime_density`.
+    letters : bool or sequence of str, default True
+        The panel's letter, as in "c".
+    ax : matplotlib axes, optional
+        Where to draw. By default a new figure is made.
 
     Returns
     -------

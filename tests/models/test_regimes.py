@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -12,6 +13,8 @@ from benchmarks import null_records, regime_records
 from benchmarks.claims.event_types import two_types
 from benchmarks.regime_records import TRIANGLE, true_states
 from nlpca import InputError, Regimes, plot
+from nlpca.core.clusters.verdict import separate_peaks
+from nlpca.core.estimator import Timing
 
 
 def fitted(data, **options):
@@ -85,6 +88,12 @@ def test_a_winding_cloud_has_no_dip_where_it_is_merely_narrow(seed):
     assert verdict(record) == ("preferred patterns, but one peak", "")
 
 
+def test_a_gap_that_few_samples_of_many_pcs_leave_by_chance_is_no_dip():
+    for seed in range(10):
+        points = torch.from_numpy(null_records.winters_only(seed).values)
+        assert separate_peaks(points, Timing.consecutive(len(points))).count == 1
+
+
 def test_a_wide_state_is_not_cut_into_strips():
     truth = true_states(0, (0.5, 0.5))[:, None]
     record = regime_records.winters(0, np.ones(10)) * (1 + truth / 2) + 6 * truth * np.eye(10)[0]
@@ -137,6 +146,7 @@ def test_a_winter_is_one_year(model):
     winter = model.labels().sel(time=slice("1984-12", "1985-02"))
     shares = model.shares_by_year()
     assert shares["year"].values.tolist() == list(range(1981, 2011))
+    assert shares["n_samples"].sel(year=[1984, 1985]).values.tolist() == [91, 90]
     np.testing.assert_allclose(shares.sel(year=1985), [np.mean(winter == n) for n in (1, 2, 3)])
 
 

@@ -10,13 +10,14 @@ from nlpca.models.regimes import Regimes
 from nlpca.models.regimes_text import sentences
 from nlpca.preprocess.several import unfitted
 from nlpca.report import cautions
+from nlpca.report.data_text import step_of
 from nlpca.report.document import Figure, Part, Section, Table
 from nlpca.report.kinds import with_embedding_made
 from nlpca.report.kinds.base import Training, Workflow
 from nlpca.runs import folders
 from nlpca.runs.results import Results
 from nlpca.runs.run import Metrics
-from nlpca.runs.wording import fit_title
+from nlpca.runs.wording import duration, fit_title
 
 
 class RegimesWorkflow(Workflow):
@@ -75,7 +76,7 @@ class RegimesWorkflow(Workflow):
             results["forecast_labels"] = model.predict(results.read_forecast())
 
     def main_figure(self, results: Results) -> Figure:
-        caption = "The density of the samples, and the centroid of each cluster."
+        caption = "The samples' density, in the plane that best parts the clusters' centroids."
         scores, summary = results["scores"], results["summary"]
         return Figure("regime_density", caption, plot.regime_density, scores, summary)
 
@@ -89,8 +90,8 @@ class RegimesWorkflow(Workflow):
             caption = "Each cluster's mean map less that of all samples, and its share of the time."
             yield Section("What do they look like?", [Figure("patterns", caption, plot.maps, maps)])
         caption = (
-            "Surrogates are linear Gaussian noise with the data's covariance and spectra. A skewed "
-            "or bent cloud beats them too, though it has one peak."
+            "The variance between clusters, beside that of surrogates: Gaussian noise with the "
+            "data's covariance and spectra. A skewed or bent cloud with one peak beats them too."
         )
         evidence = Figure("regime_evidence", caption, plot.regime_evidence, results["significance"])
         caption = (
@@ -100,19 +101,18 @@ class RegimesWorkflow(Workflow):
         halves = summary["halves_correlation"].to_series()
         table = Table(caption, {"cluster": halves.index, "correlation": halves.values})
         yield Section("Are the samples more clustered than noise?", [evidence, table])
-        caption = "Red noise also lingers. Only a lifetime above its bar is longer than noise's."
+        step = duration(1, step_of(self.run))
+        caption = f"Mean lifetimes, in steps of {step}. Only one above its bar outlasts red noise."
         lifetimes = Figure("regime_lifetimes", caption, plot.regime_lifetimes, transitions)
         chances, (low, _, high) = transitions["probability"], transitions["noise_probability"]
         cell = np.vectorize("{:.1%} ({:.1%} to {:.1%})".format)
         cells = chances.copy(data=cell(chances, low, high)).to_pandas().add_prefix("to ")
-        caption = (
-            "The chance of each cluster one step later and, in brackets, for 90% of surrogates."
-        )
+        caption = f"The chance of each cluster {step} later; in brackets, for 90% of surrogates."
         table = Table(caption, cells.rename_axis("from").reset_index())
         yield Section("How long do they last, and what follows?", [lifetimes, table])
         if (shares := results.get("shares_by_year")) is not None:
-            rows = shares.to_pandas().add_prefix("cluster ").reset_index()
-            table = Table("The share of each year's samples in each cluster.", rows, ".0%")
+            rows = shares.to_pandas().add_prefix("cluster ").assign(samples=shares["n_samples"])
+            table = Table("The share of each year in each cluster.", rows.reset_index(), ".0%")
             yield Section("The shares by year", [table], folded=True)
 
     def methods(self, results: Results) -> Iterator[str]:
