@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import xarray as xr
 from hypothesis import settings
 
-from nlpca.datasets.simulated import simulated_pacific
-from nlpca.tiles import chunks
+import nlpca
 from tests.made import make_field
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -27,6 +25,8 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
+    import torch  # not at the top, or xdist's controller would import it before the workers start
+
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 
@@ -55,7 +55,7 @@ def monthly():
 
 @pytest.fixture(scope="session")
 def sst():
-    return simulated_pacific()
+    return nlpca.simulated_pacific()
 
 
 @pytest.fixture
@@ -75,5 +75,5 @@ def saved(tmp_path):
 @pytest.fixture
 def out_of_core(monkeypatch):
     """Every lazy field counts as too large to load, and has many tiles."""
-    monkeypatch.setattr(chunks, "LOAD_BELOW", 0)
-    monkeypatch.setattr(chunks, "TILE_BYTES", 3000)
+    monkeypatch.setattr("nlpca.tiles.chunks.LOAD_BELOW", 0)
+    monkeypatch.setattr("nlpca.tiles.chunks.TILE_BYTES", 3000)

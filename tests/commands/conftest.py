@@ -1,10 +1,13 @@
-from copy import deepcopy
+import pickle
 from functools import cache
 from html.parser import HTMLParser
 
 import pytest
 import xarray as xr
 from hydra import compose, initialize_config_dir
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import nlpca
 from nlpca.cli import CONFIGS
@@ -15,19 +18,28 @@ from nlpca.runs.comparison_config import CompareConfig
 from nlpca.runs.config import EvaluateConfig, TrainConfig, typed
 
 SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "compare": CompareConfig}
+GROUPS = {"data", "model", "experiment"}
 
 
 @pytest.fixture(scope="session")
 def configure():
-    """The typed config that a command's arguments give."""
+    """The typed config that a command's arguments give.
+
+    These are the two steps of Hydra's `compose`. The slow one is taken once for each set of files.
+    """
+    parser = OverridesParser.create()
 
     @cache
-    def composed(command, arguments):
+    def composed(command, files):
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            return compose(command, list(arguments))
+            return pickle.dumps(compose(command, list(files)))  # copies faster than `deepcopy`
 
     def configure(*arguments, command="train"):
-        return typed(deepcopy(composed(command, arguments)), SCHEMAS[command])
+        files = tuple(each for each in arguments if each.partition("=")[0] in GROUPS)
+        values = parser.parse_overrides([each for each in arguments if each not in files])
+        options = pickle.loads(composed(command, files))
+        ConfigLoaderImpl._apply_overrides_to_config(values, options)
+        return typed(options, SCHEMAS[command])
 
     return configure
 
@@ -92,6 +104,16 @@ def evaluated(configure):
         return xr.load_datatree(folder / "results.nc", decode_timedelta=False), Report(folder)
 
     return evaluated
+
+
+@pytest.fixture
+def blank_images(monkeypatch):
+    """Figures are built and saved, but neither laid out nor painted, which takes most of the time."""
+
+    def leave_blank(canvas):
+        canvas.renderer = canvas.get_renderer()
+
+    monkeypatch.setattr(FigureCanvasAgg, "draw", leave_blank)
 
 
 class Report(HTMLParser):

@@ -51,7 +51,7 @@ def test_a_model_gives_what_it_gave(file, then):
 
 
 @pytest.mark.parametrize("kind", ["nlpca", "isomap", "forecast"])
-def test_a_run_gives_a_whole_report(kind, configure, tmp_path):
+def test_a_run_gives_a_whole_report(kind, configure, blank_images, tmp_path):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
     evaluate(configure("imports=[tests.own_networks]", command="evaluate"), folder)
     report = (folder / "report.html").read_text(encoding="utf-8")

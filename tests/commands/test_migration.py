@@ -34,7 +34,9 @@ def edit_config(folder, **changes):
 
 
 @pytest.mark.parametrize("kind", NEW_SCORES)
-def test_a_run_opens_whole_and_scores_new_files_as_it_did(kind, configure, pacific, tmp_path):
+def test_a_run_opens_whole_and_scores_new_files_as_it_did(
+    kind, configure, pacific, blank_images, tmp_path
+):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
     pacific.sel(time="2001").to_netcdf(tmp_path / "new.nc")
     evaluate(configure(f"data.path={tmp_path}/new.nc", command="evaluate"), folder)

@@ -14,6 +14,7 @@ def own(name):
     return "model=own", f"model.name={MODULE}.{name}", IMPORTS
 
 
+@pytest.mark.usefixtures("blank_images")
 def test_a_small_reducer_gets_a_basic_report(configure, evaluated, sst_file, tmp_path):
     run = train(configure(*own("PlainPCA"), "+model.n_modes=3", f"data.path={sst_file}"), tmp_path)
     results, report = evaluated(tmp_path, IMPORTS)
