@@ -77,7 +77,7 @@ def wait_until(is_reached, process):
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
             pytest.fail(f"The process was killed after {TIME_LIMIT} s.")
-        time.sleep(0.01)
+        time.sleep(0.02)
 
 
 def outcome(process):

@@ -1,14 +1,12 @@
 """Checks of Triton kernels that need no GPU."""
 
-import os
 import re
 import subprocess
-import sys
 from importlib.util import find_spec
 
 import pytest
 
-from tests.processes import ROOT, TIME_LIMIT
+from tests.processes import run_forked
 
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="needs Triton")
 
@@ -16,20 +14,16 @@ needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="needs Tri
 def run_interpreted(check):
     """Call `check`, a top-level function of a test file, with Triton's kernels on the CPU.
 
-    Triton reads TRITON_INTERPRET when it is imported, so this takes a process of its own.
+    Triton reads TRITON_INTERPRET when it is imported, so a process of its own imports it anew,
+    all but its compiled part.
     """
-    script = "import gc, os, runpy; gc.set_threshold(200_000)\n"
-    script += f"runpy.run_path({check.__code__.co_filename!r})[{check.__name__!r}]()\n"
-    script += "os._exit(0)"  # without the second that it takes to free torch
-    finished = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=ROOT,
-        env={**os.environ, "TRITON_INTERPRET": "1"},
-        capture_output=True,
-        text=True,
-        timeout=TIME_LIMIT,
-    )
-    assert finished.returncode == 0, finished.stdout + finished.stderr
+    script = """if True:
+        import re, runpy, sys
+        for name in [name for name in sys.modules if re.match(r"triton($|[.](?!_C))", name)]:
+            del sys.modules[name]
+        runpy.run_path(sys.argv[1])[sys.argv[2]]()
+    """
+    run_forked(script, check.__code__.co_filename, check.__name__, env={"TRITON_INTERPRET": "1"})
 
 
 def compiled_for_gpu(kernel, types, constants, options, *, capability=90):

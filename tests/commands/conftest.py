@@ -108,7 +108,7 @@ def evaluated(configure):
 
 @pytest.fixture
 def blank_images(monkeypatch):
-    """Figures are built and saved, but neither laid out nor painted, which takes most of the time."""
+    """Figures are built and saved, but not laid out or painted, which is most of their cost."""
 
     def leave_blank(canvas):
         canvas.renderer = canvas.get_renderer()

@@ -49,18 +49,34 @@ def forked(folder, name, *arguments, first=""):
     return Forked(script, *arguments, cwd=folder)
 
 
-def test_help_and_loading_keep_clear_of_the_slow_imports(tmp_path):
-    model = nlpca.NLPCA(hidden=2, n_members=8, n_surrogates=0).fit(nlpca.lorenz63())
-    model.save(tmp_path / "model.nc")
-    script = """if True:
-        import sys, nlpca.cli
-        assert not {"torch", "xarray", "numpy"} & set(sys.modules)
-        model = nlpca.load("model.nc")
-        model.inverse_transform(model.transform(nlpca.lorenz63(seed=1)))
-        assert not {"lightning", "sklearn", "matplotlib"} & set(sys.modules)
-    """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=TIME_LIMIT)
+def test_help_shows_the_defaults(tmp_path):
     assert f"n_surrogates: {nlpca.NLPCA().n_surrogates}" in run(tmp_path, "train", "--help").stdout
+
+
+def test_each_step_keeps_clear_of_the_slow_imports_that_it_does_not_need(
+    nlpca_run, sst_file, tmp_path
+):
+    """The steps share one new interpreter, since a fork would hide the imports."""
+    script = f"""if True:
+        import sys, nlpca.cli
+        def assert_not_imported(*names):
+            assert not (found := [name for name in names if name in sys.modules]), found
+        assert_not_imported("torch", "xarray", "numpy")
+
+        model = nlpca.load({str(nlpca_run / "model.nc")!r})
+        model.inverse_transform(model.transform(nlpca.open_field({str(sst_file)!r})))
+        assert_not_imported("lightning", "sklearn", "matplotlib")
+
+        nlpca.cli.evaluate()
+        assert_not_imported("lightning", "sklearn", "numba", "cfgrib")
+
+        model = nlpca.EOF(n_modes=2, prepare=nlpca.Preparation(anomalies=False))
+        model.fit(nlpca.lorenz63()).save("model.nc")
+        nlpca.load("model.nc"), nlpca.Isomap(), nlpca.NLPCA()
+        assert_not_imported("sklearn")
+    """
+    program = [sys.executable, "-c", script, f"run={nlpca_run}"]
+    subprocess.run(program, cwd=tmp_path, check=True, timeout=TIME_LIMIT)
 
 
 @pytest.mark.parametrize(
@@ -125,17 +141,6 @@ def test_a_name_that_looks_like_a_reference_is_only_a_name(sst, tmp_path):
     assert "EOFs of ${year}.nc" in report and "needs the fitted field" not in report
 
 
-def test_a_report_needs_none_of_the_libraries_of_training(nlpca_run):
-    script = """if True:
-        import sys, nlpca.cli
-        nlpca.cli.evaluate()
-        assert not {"lightning", "sklearn", "numba", "cfgrib"} & set(sys.modules)
-    """
-    subprocess.run(
-        [sys.executable, "-c", script, f"run={nlpca_run}"], check=True, timeout=TIME_LIMIT
-    )
-
-
 def test_an_error_shows_no_traceback(tmp_path):
     for name, argument in (("train", "+dta=3"), ("evaluate", "run=nowhere")):
         finished = run(tmp_path, name, argument)
@@ -146,7 +151,7 @@ def test_an_error_shows_no_traceback(tmp_path):
 @pytest.fixture(scope="module")
 def lengthy(quick):
     """Arguments for a run that goes on for a while after its first checkpoint."""
-    return ["data=lorenz", *quick, "uncertainty.n_resamples=300"]
+    return ["data=lorenz", *quick, "uncertainty.n_resamples=100"]
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,7 @@ from nlpca.runs.run import Run
 from tests.processes import TIME_LIMIT, wait_until
 
 PLAIN = ["model=eof", "model.n_modes=2", "classification.enabled=false"]
+ISOMAP = ["model=isomap", "model.n_surrogates=0"]
 
 
 def test_a_folder_takes_one_command_at_a_time_until_that_one_is_killed(configure, tmp_path):
@@ -119,9 +120,7 @@ def test_the_same_values_in_another_file_are_no_change(results_of, source_and_ru
     np.testing.assert_allclose(results.field, nlpca.anomalies(sst[:120]), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "model", [["model=eof"], ["model=isomap"], ["model=isomap", "model.n_landmarks=60"]]
-)
+@pytest.mark.parametrize("model", [["model=eof"], ISOMAP, [*ISOMAP, "model.n_landmarks=60"]])
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_without_a_fingerprint_an_unchanged_source_is_accepted(
     configure, results_of, sst, tmp_path, model, missing

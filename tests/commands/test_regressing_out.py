@@ -11,7 +11,8 @@ def test_a_region_loses_an_index_from_outside_it(fit, sst, source, results_of, t
     index = nlpca.nino_index(sst)
     index.to_netcdf(tmp_path / "index.nc")
     name = "3.4" if source == "box" else tmp_path / "index.nc"
-    fit(sst, "data.lon=[120,180]", f"data.regress_out={name}", "data.regress_out_lags=[0,3]")
+    options = f"data.regress_out={name}", "data.regress_out_lags=[0,3]"
+    fit(sst, "data.lon=[120,180]", *options, f"classification.enabled={source == 'box'}")
     run = Run.read(tmp_path / "run")
     for lag in (0, 3):
         assert abs(nlpca.regress(run.model.scores(), index, lag).correlation).max() < 1e-3

@@ -2,8 +2,6 @@
 
 import inspect
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +17,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import nlpca
 from nlpca import EOF, NLPCA, SSVM, InputError, Isomap, PhaseClassifier, Preparation
-from tests.processes import TIME_LIMIT
 
 REDUCERS = [
     EOF(n_modes=2),
@@ -213,18 +210,6 @@ def test_scikit_learn_s_checks_pass_but_for_those_listed(model):
     expected = FAILURES | OWN_FAILURES.get(type(model), {})
     results = check_estimator(model, expected_failed_checks=expected, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 30
-
-
-def test_a_plain_fit_does_not_import_scikit_learn(tmp_path):
-    program = (
-        "import sys, nlpca;"
-        "model = nlpca.EOF(n_modes=2, prepare=nlpca.Preparation(anomalies=False));"
-        "model.fit(nlpca.lorenz63()).save(sys.argv[1]); nlpca.load(sys.argv[1]);"
-        "nlpca.Isomap(), nlpca.NLPCA();"
-        "sys.exit('sklearn' in sys.modules)"
-    )
-    command = [sys.executable, "-c", program, tmp_path / "model.nc"]
-    subprocess.run(command, check=True, timeout=TIME_LIMIT)  # a fork would hide the imports
 
 
 def spoil(result):

@@ -343,10 +343,11 @@ def matching(a, b):
 def a_field_and_a_series(a, b):
     field, series = a.field, b.series
     r = high = sign = why_unpaired(a, b)
+    before = eof_of(a).scores()
     if not r:
         x, y = both_on_longer(a, field, b, series)
         r, high = correlation(x, y), x[y > y.mean() + 0.1 * y.std()].mean(0)
-        scores = both_on_longer(a, eof_of(a).scores()[..., 0], b, series)[0]
+        scores = both_on_longer(a, before.values[..., 0], b, series)[0]
         sign = np.sign(np.sum((scores - scores.mean(0)).T * (y - y.mean())))
     yield lambda: nlpca.regress(field, series)["correlation"], r
     options = {"season": None, "threshold": 0.1, "false_discovery_rate": None}
@@ -355,10 +356,7 @@ def a_field_and_a_series(a, b):
         yield lambda: nlpca.pointwise_correlation(field, series), r
 
     def turned():
-        model = eof_of(a)
-        before = model.scores().values.flat[0]
-        after = model.align_signs(series).scores().values.flat[0]
-        return after / before
+        return eof_of(a).align_signs(series).scores().values.flat[0] / before.values.flat[0]
 
     yield turned, sign
 
@@ -405,7 +403,9 @@ def two_fields(a, b):
     if b.days > a.days:
         in_phase = Refusal("An angle has no mean")
     angle = np.sign(a.series) * np.pi / 2
-    yield lambda: sorted(nlpca.phase_composites(second, angle, n_phases=2)[:, 0].values), in_phase
+    # The slow test of significance sees only the matched axis, so once for each kind will do.
+    options = {"n_phases": 2, "false_discovery_rate": 0.05 if a is b else None}
+    yield lambda: sorted(nlpca.phase_composites(second, angle, **options)[:, 0].values), in_phase
 
 
 @paired("CoupledModes")

@@ -120,7 +120,7 @@ def check_triton_loss(device="cpu"):
     for kind, n_inputs, n_samples, width in zip(
         [*KINDS, {"bottleneck": 5}, {}],
         (10, 17, 3, 5, 9, 40),
-        (550, 31, 64, 297, 70, 90),
+        (297, 31, 64, 70, 70, 90),  # the first is summed in two parts
         (8, 3, 17, 4, 6, 35),
         strict=True,
     ):
@@ -152,7 +152,7 @@ def test_tensor_cores_cost_the_triton_loss_no_more_than_a_digit(n_samples):
     torch.testing.assert_close(found.objective.double(), expected.objective, rtol=2e-6, atol=0)
 
 
-def compiled_loss(shape, width, capability):
+def compiled_loss(shape, width, capability, **options):
     """The three kernels, or none for a network that is left to plain torch."""
     from nlpca.core.autoencoder.optimiser import loss_triton as loss
 
@@ -169,7 +169,9 @@ def compiled_loss(shape, width, capability):
         types |= {"running": "*i1", "widths": "*i64"}
         own = {name: size for name, size in sizes.items() if name in names}
         compiled.append(
-            compiled_for_gpu(kernel, types, own, loss.options(sizes), capability=capability)
+            compiled_for_gpu(
+                kernel, types, own, loss.options(sizes) | options, capability=capability
+            )
         )
     return compiled
 
@@ -193,7 +195,8 @@ def test_triton_loss_spills_no_registers_at_the_default_sizes(kind, capability, 
 
 @needs_triton
 def test_the_largest_triton_loss_fits_the_shared_memory_that_is_asked_of_a_gpu():
-    kernels = compiled_loss(TanhNetwork(64, 16), 63, 86)
+    # Shared memory is laid out before the assembler's slow optimisation.
+    kernels = compiled_loss(TanhNetwork(64, 16), 63, 86, ptx_options="--opt-level 0")
     assert max(kernel.metadata.shared for kernel in kernels) < TRITON_SHARED_MEMORY
     for n_inputs, bottleneck, width in [(65, 16, 63), (64, 17, 63), (64, 16, 64)]:
         assert compiled_loss(TanhNetwork(n_inputs, bottleneck), width, 86) == []
