@@ -25,8 +25,9 @@ _BYTES = 256 if HAS_WIDE_REGISTERS else 64
 load = loader(_BYTES)
 # So many features of a tile stay in the L1 cache, and short sums round less.
 _FEATURES = 48
-# There is a round for each group. More would share the work more evenly, but wake threads oftener.
-_GROUPS_PER_THREAD = 8
+# There is a round for each group. More share the work more evenly, and leave fewer tiles in order
+# within a group, but wake the threads more often.
+_LEAST_GROUPS, _GROUPS_PER_THREAD = 15, 8
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 Window = tuple[np.ndarray, int]  # a `TheilerWindow`
@@ -48,7 +49,8 @@ def nearest_squared(
     indices = np.full((len(queries), count + 1), len(rows))
     limits = np.full(len(panels) * _TILE, np.inf, rows.dtype)
     lists = squares, indices, limits
-    n_groups = min(-(-len(rows) // _TILE), _GROUPS_PER_THREAD * len(tiles) - 1) | symmetric
+    most_groups = _LEAST_GROUPS + _GROUPS_PER_THREAD * len(tiles)
+    n_groups = min(-(-len(rows) // _TILE), most_groups) | symmetric
     # In order, each tile of a drifting series would displace the whole of a list.
     for turn in np.random.default_rng(0).permutation(n_groups):
         _play_round(turn, n_groups, symmetric, rows, panels, tiles, window, lists)

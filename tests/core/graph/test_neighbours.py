@@ -71,7 +71,7 @@ def test_the_plain_form_splits_its_work_to_fit_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("n_queries", [None, 150])
-@pytest.mark.parametrize(("n_threads", "shape"), [(2, (400, 110)), (1, (1000, 3)), (3, (1700, 3))])
+@pytest.mark.parametrize(("n_threads", "shape"), [(2, (400, 110)), (1, (1700, 3)), (2, (2200, 3))])
 def test_any_number_of_threads_finds_the_same(n_queries, n_threads, shape, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
     monkeypatch.setattr("nlpca.threads.usable_cores", lambda: n_threads)
