@@ -22,5 +22,6 @@ TRIAL = Trial(
     claims=["`asymmetry`: alpha's 90% interval misses"],
     ask=misses,
     nulls={"weak parabola": lambda seed: weak_parabola(seed, _BEND)},
+    n_records=300,
     allowed=0.1,
 )

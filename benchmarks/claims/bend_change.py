@@ -35,5 +35,5 @@ TRIAL = Trial(
         f"a bend that turns over in {years} years": partial(turned_over, n_months=12 * years)
         for years in (45, 100)
     },
-    n_records=20,
+    n_records=30,
 )

@@ -41,6 +41,6 @@ TRIAL = Trial(
         "165 years": partial(parabola, bend=0.15, n_months=1980, memory=0.9),
         "short and fast": partial(parabola, bend=0.15, n_months=300, memory=0.5),
     },
-    n_records=60,
+    n_records=100,
     allowed=0.1,
 )

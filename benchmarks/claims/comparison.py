@@ -24,5 +24,5 @@ TRIAL = Trial(
     true={
         "opposite parabolas": lambda seed: (weak_parabola(2 * seed), -weak_parabola(2 * seed + 1))
     },
-    n_records=6,
+    n_records=10,
 )

@@ -59,5 +59,5 @@ TRIAL = Trial(
         "linear models of a bent reference": archive(bent, red),
         "the same, with later series half as large": archive(halved(bent), halved(red)),
     },
-    n_records=15,
+    n_records=25,
 )
