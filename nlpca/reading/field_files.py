@@ -30,6 +30,7 @@ from nlpca.options import check_choice
 from nlpca.reading.choices import area_variable, pick_level, pick_variable
 from nlpca.reading.formats import PathLike, find_files, open_whole
 from nlpca.reading.joining import joined, on_one_calendar, require_one_record, within
+from nlpca.tiles.bands import COMPRESSED, is_compressed
 from nlpca.tiles.chunks import is_small, load_or_chunk
 from nlpca.times.averaging import MONTHS_IN, resampled
 from nlpca.times.axis import TimeAxis
@@ -132,7 +133,8 @@ def open_field(
         field = picked(field, {"time": np.flatnonzero(TimeAxis.of(field, "time").within(time))})
     if lon is None and "lon" in field.coords:
         field = from_west(field, western_edge(field["lon"].values) if "lon" in field.dims else 0)
-    field.encoding = {}  # the file's packing and chunks may not suit what is saved from this
+    # The file's packing and chunks may not suit what is saved from this.
+    field.encoding = {COMPRESSED: True} if field.chunks and is_compressed(opened[0][0]) else {}
     stale = ("actual_range", "grid_mapping") if "lat" in field.coords else ("actual_range",)
     field.attrs = {key: value for key, value in field.attrs.items() if key not in stale}
     return field if resample is None else resampled(field, resample)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from xarray.backends import CachingFileManager, NetCDF4DataStore
+from xarray.backends import CachingFileManager, NetCDF4DataStore, StoreBackendEntrypoint
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from nlpca.conventions.forecasts import MONTHLY_FORECASTS, is_chain_of_steps
@@ -86,7 +86,7 @@ def open_whole(file: Path | str, variable: str | None = None) -> xr.Dataset:
 def _open_netcdf(file: Path) -> xr.Dataset:
     path, lock = str(file.absolute()), NETCDF4_PYTHON_LOCK
     store = NetCDF4DataStore(CachingFileManager(_without_chunk_caches, path, mode="r", lock=lock))
-    dataset = xr.open_dataset(store, **_UNDECODED)
+    dataset = xr.open_dataset(store, engine=StoreBackendEntrypoint, **_UNDECODED)
     for name, variable in dataset.variables.items():
         if _is_read_in_parts(store.ds[name]):
             variable.encoding[READ_IN_PARTS] = True

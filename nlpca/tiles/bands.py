@@ -5,15 +5,28 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from nlpca.threads import thread_budget
 from nlpca.tiles.chunks import finest_chunks, is_short, merged_chunks
 from nlpca.tiles.matrix import TiledMatrix, Tiles, known_of, place_tile
 from nlpca.tiles.passes import cluster_threads
+
+COMPRESSED = "compressed"
+"""The key of an encoding which says that the field's files are compressed NetCDF."""
+
+_BYTES_WORTH_A_PROCESS = 600_000_000  # unpacking them takes as long as starting it
+
+
+def is_compressed(field: xr.DataArray) -> bool:
+    """Whether the field's values come straight from a compressed NetCDF file."""
+    return any(map(field.encoding.get, (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")))
 
 
 def is_in_bands(array: Any, n_leading: int) -> bool:
@@ -37,8 +50,10 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
 
         whole_series = [(size,) for size in array.shape[:n_leading]]
         chunks = (*whole_series, *finest_chunks(array.shape[n_leading:]))
+        with _unpacking(field):
+            copy = _TemporaryCopy(array.copy(), n_leading)
         known["bands"] = dask.array.from_array(
-            _TemporaryCopy(array.copy(), n_leading),
+            copy,
             merged_chunks(chunks, array.itemsize, 0),
             name=f"nlpca-{uuid.uuid4().hex}",
             meta=np.ndarray,
@@ -49,6 +64,20 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
 def _is_short_on_disk(array: Any, n_leading: int) -> bool:
     n_maps = math.prod(array.shape[:n_leading])
     return hasattr(array, "dask") and n_leading > 0 and is_short(n_maps, array.size // n_maps)
+
+
+@contextmanager
+def _unpacking(field: xr.DataArray) -> Iterator[None]:
+    """NetCDF unpacks on one thread of a process, so a large compressed field gets processes."""
+    count = min(thread_budget(), field.nbytes // _BYTES_WORTH_A_PROCESS)
+    if count < 2 or not is_compressed(field):
+        yield
+        return
+    import dask
+    from joblib.externals.loky import ProcessPoolExecutor  # which does not rerun the user's script
+
+    with ProcessPoolExecutor(count) as pool, dask.config.set(scheduler=pool, num_workers=count):
+        yield
 
 
 class _TemporaryCopy:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import nlpca
 from nlpca.preprocess import short_records
-from nlpca.tiles import chunks
+from nlpca.tiles import bands, chunks
 from nlpca.tiles.gram import ShortRecord
 from nlpca.tiles.matrix import TiledMatrix
 
@@ -145,6 +145,14 @@ def test_a_compressed_file_is_unpacked_once_into_a_copy_that_goes(
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     anom = nlpca.anomalies(opened(zlib=True))
     assert not any(scratch.iterdir())
+    xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
+
+
+def test_a_large_compressed_file_is_unpacked_by_several_processes(sst, opened, reads, monkeypatch):
+    monkeypatch.setattr(bands, "_BYTES_WORTH_A_PROCESS", 1000)
+    monkeypatch.setattr(bands, "thread_budget", lambda: 2)
+    anom = nlpca.anomalies(opened(zlib=True)).compute()
+    assert not reads
     xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
 
 
