@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from nlpca.grids.maps import labelled_like
 from nlpca.grids.regions import Span, eastwards
 from nlpca.memory import require_memory
 from nlpca.options import check_share
+from nlpca.tiles.chunks import is_small
+from nlpca.tiles.matrix import TiledMatrix, Tiles
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +54,7 @@ def regrid(field: xr.DataArray, like: xr.DataArray, *, min_coverage: float = 0.5
     -------
     xarray.DataArray
         The field's other axes and then the map of `like`, in the form of `as_field`. A field that
-        is on disk, or in dask, stays lazy.
+        is on disk, or in dask, stays lazy, unless it is large and the result is small.
 
     Examples
     --------
@@ -177,29 +180,36 @@ def _map_of(field: xr.DataArray) -> xr.DataArray:
 def _averaged(
     field: xr.DataArray, grid: xr.DataArray, shares: Any, min_coverage: float
 ) -> xr.DataArray:
-    """The field's means on `grid`, by (new cell, old cell) `shares`. A lazy field stays lazy."""
+    """The field's means on `grid`, by (new cell, old cell) `shares`. Lazy ones may stay so."""
     old, new = map_dims(field), _map_of(grid)
     used = np.unique(shares.indices)  # few of a global field's cells, for a small region
-    weights = shares[:, used].T.astype(field.dtype)
+    weights = shares[:, used].T.tocsr().astype(field.dtype)
     least = max(min_coverage - _ROUNDING, np.finfo(field.dtype).tiny)
 
-    def average(values: np.ndarray) -> np.ndarray:
-        maps, step = values.reshape(-1, shares.shape[1]), _BLOCK_VALUES // (len(used) + 1) + 1
+    def add_up(n_maps: int, tiles: Tiles) -> tuple[np.ndarray, np.ndarray]:
+        total, covered = np.zeros((2, n_maps, new.size), weights.dtype)
+        for rows, columns, block in tiles:
+            own, n_parts = weights[columns], block.size // _BLOCK_VALUES + 1
+            for part in np.array_split(np.arange(len(block)), min(n_parts, len(block))):
+                present, at = ~np.isnan(block[part]), np.arange(n_maps)[rows][part]
+                covered[at] += present.astype(weights.dtype) @ own
+                total[at] += np.where(present, block[part], 0) @ own
+        return total, covered
+
+    def average(values: Any) -> np.ndarray:
+        maps = TiledMatrix.of(values, values.ndim - len(old)).select(columns=used)
         require_memory(
-            len(maps) * new.size * maps.itemsize,
+            2 * len(maps) * new.size * values.itemsize,
             f"Regridding {len(maps):,} maps to {new.size:,} cells",
             "Choose a coarser grid, or give the field in smaller dask chunks.",
         )
-        means = np.empty((len(maps), new.size), maps.dtype)
-        for start in range(0, len(maps), step):
-            block = maps[start : start + step, used]
-            present = ~np.isnan(block)
-            covered = present.astype(maps.dtype) @ weights
-            total = np.where(present, block, 0) @ weights
-            means[start : start + step] = total / np.where(covered < least, np.nan, covered)
-        return means.reshape(*values.shape[: -len(old)], *new.shape)
+        total, covered = maps.summed(partial(add_up, len(maps)))
+        covered[covered < least] = np.nan
+        return np.divide(total, covered, out=total).reshape(*values.shape[: -len(old)], *new.shape)
 
-    if field.chunks is not None:
+    # Joining a large field's bands into whole maps would hold all of it in memory.
+    shrinks = is_small(2 * field.nbytes * new.size / shares.shape[1]) and not is_small(field.nbytes)
+    if stays_lazy := field.chunks and not shrinks:
         whole_maps = tuple(-1 if dim in old else "auto" for dim in field.dims)
         field = field.copy(deep=False, data=field.data.rechunk(whole_maps))
     means = xr.apply_ufunc(
@@ -209,7 +219,7 @@ def _averaged(
         output_core_dims=[new.dims],
         exclude_dims=set(old),
         keep_attrs=True,
-        dask="parallelized",
+        dask="parallelized" if stays_lazy else "allowed",
         output_dtypes=[field.dtype],
         dask_gufunc_kwargs={"output_sizes": new.sizes},
     )
