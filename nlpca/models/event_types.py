@@ -93,7 +93,7 @@ def event_types(
         result = result.assign_coords(mode=np.atleast_1d(scores["mode"]))
     result.attrs = source_of(scores)
     if field is not None:
-        maps = [placed.composite(field, own) for own in events_of_type]
+        maps = placed.composites(field, *events_of_type)
         result["composite"] = xr.concat(maps, "type", coords="minimal", compat="override")
         result.attrs |= source_of(field)
     return result

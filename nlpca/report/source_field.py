@@ -15,13 +15,17 @@ import torch
 import xarray as xr
 
 import nlpca
-from nlpca.conventions.provenance import phases_of
+from nlpca.conventions.provenance import phases_of, source_of
 from nlpca.errors import InputError
+from nlpca.grids.maps import as_maps
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import first_field
 from nlpca.runs import classification, inputs
 from nlpca.runs.index import event_series, index_title
 from nlpca.runs.results import Results, joined
+from nlpca.statistics.similarity import correlation_from, partition_from
+from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import product_moments
 from nlpca.times.averaging import seasonal_means
 from nlpca.times.axis import TimeAxis
 from nlpca.times.periods import season_months, season_name
@@ -147,33 +151,32 @@ def other_neighbour_counts(results: Results) -> None:
 
 def approximations(results: Results) -> None:
     """NLPCA's variance partition, and each cell's correlation with the fits of each rank."""
-    model, dim = results.run.model, results.sample_dim
+    model = results.run.model
     if (field := results.field) is None:
         return
     if model.lags and 0 not in model.lags:
         why = "They compare each map with the model's at lag 0. Add that to model.lags."
         results.notes.leave_out("the variance partition and the correlation maps", why)
         return
-    with results.notes.optional("the variance partition"):
-        fitted = _approximation(model, model.n_modes, field)
-        results["variance_partition"] = nlpca.variance_partition(
-            field, fitted, area_weights=model.area_weights, dim=dim
-        )
-    if not results.has_map:
+    fits = {("partition", ""): (model, model.n_modes)}
+    for rank in range(1, model.n_modes + 1) if results.has_map else ():
+        named = {f"{rank}-D PCA": model.eof}
+        for each in results.run.models.values():  # the first modal and the first nonmodal one
+            if each.n_modes == rank or (each.modal and each.n_modes > rank):
+                named.setdefault(f"{rank}-D {'modal' if each.modal else 'nonmodal'} NLPCA", each)
+        if len(named) > 1:  # a surface has no approximation of a lower rank
+            fits |= {(f"correlation_maps_{rank}", name): (x, rank) for name, x in named.items()}
+    distinct = list(dict.fromkeys(fits.values()))
+    moments = dict(zip(distinct, _moments_with(field, distinct), strict=True))
+    partition = partition_from(moments[fits.pop(("partition", ""))], model.area_weights)
+    results["variance_partition"] = partition.assign_attrs(source_of(field))
+    if fits and "member" in field.dims:
+        why = "They are drawn for one record, and the data is an ensemble."
+        results.notes.leave_out("the correlation maps", why)
         return
-    with results.notes.optional("the correlation maps"):
-        if "member" in field.dims:
-            raise InputError("They are drawn for one record, and the data is an ensemble.")
-        for rank in range(1, model.n_modes + 1):
-            fits = {f"{rank}-D PCA": model.eof}
-            for each in results.run.models.values():  # the first modal and the first nonmodal one
-                if each.n_modes == rank or (each.modal and each.n_modes > rank):
-                    fits.setdefault(f"{rank}-D {'modal' if each.modal else 'nonmodal'} NLPCA", each)
-            if len(fits) > 1:  # a surface has no approximation of a lower rank
-                maps = results[f"correlation_maps_{rank}"] = xr.Dataset()
-                for name, each in fits.items():
-                    fitted = _approximation(each, rank, field)
-                    maps[name] = nlpca.pointwise_correlation(field, fitted, dim=dim)
+    for (group, name), fit in fits.items():
+        maps = results.setdefault(group, xr.Dataset())
+        maps[name] = correlation_from(moments[fit]).assign_attrs(source_of(field))
 
 
 def add_pca(results: Results, eof: Any) -> None:
@@ -183,24 +186,39 @@ def add_pca(results: Results, eof: Any) -> None:
     results.add_maps("eof_patterns", eof.patterns())
 
 
-def _approximation(model: Any, rank: int, field: xr.DataArray) -> xr.DataArray:
-    """The main field by so many modes, in the chunks of `field` if that stays on disk."""
-    scores, lag = model.scores()[..., :rank], 0 if model.lags else None
-    if field.chunks is None:
-        return first_field(model.inverse_transform(scores, lag=lag))
-    # Each map is a mixture of a few corners: the maps at zero, and at one unit of each PC. So each
-    # chunk can be made by itself.
-    pcs = scores.values.reshape(-1, scores.sizes["mode"])
+def _moments_with(field: xr.DataArray, fits: list[tuple[Any, int]]) -> list[list[xr.DataArray]]:
+    """For each model and rank, the moments in time of `field` and its approximation."""
+    field = field.transpose(*(samples := fits[0][0].scores().dims[:-1]), ...)
+    factors = [_factors(model, rank, field) for model, rank in fits]
+    level = np.nan_to_num(factors[0][1][0])
+    for _, maps in factors:
+        maps[0] -= level
+    by_member = [
+        product_moments(
+            TiledMatrix.of(field.data[:, *member], 1),
+            level,
+            [(series[:, *member], maps) for series, maps in factors],
+        )
+        for member in np.ndindex(field.shape[1 : len(samples)])
+    ]
+    return [[as_maps(each, field, 1) for each in fit] for fit in np.stack(by_member, axis=2)]
+
+
+def _factors(model: Any, rank: int, field: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """(time, ..., term) series and (term, cell) maps, whose product is the approximation.
+
+    The terms are the mean map and the PCs, so a large field's approximation is never held whole.
+    """
+    scores, dim = model.scores()[..., :rank], field.dims[0]
+    scores = scores.reindex({dim: field[dim]}) if dim in field.xindexes else scores
+    pcs = scores.values.reshape(-1, rank)
     if isinstance(model, nlpca.NLPCA):
         pcs, model = model.estimator_.decode(torch.tensor(pcs)).numpy(), model.eof
-    corners = xr.DataArray(np.eye(1 + pcs.shape[1])[:, 1:], dims=("corner", "mode"))
-    maps = first_field(model.inverse_transform(corners, lag=lag))
-    samples = scores.isel(mode=0, drop=True)
-    shares = np.c_[1 - pcs.sum(1), pcs].reshape(*samples.shape, -1)
-    weights = xr.DataArray(shares, samples.coords, (*samples.dims, "corner"))
-    chunks = {dim: max(sizes) for dim, sizes in field.chunksizes.items()}
-    factors = (x.chunk({dim: chunks.get(dim, -1) for dim in x.dims}) for x in (weights, maps))
-    return xr.dot(*factors, dim="corner", optimize=True).assign_attrs(maps.attrs)
+    units = xr.DataArray(np.eye(1 + pcs.shape[1])[:, 1:], dims=("term", "mode"))
+    maps = first_field(model.inverse_transform(units, lag=0 if model.lags else None))
+    maps = maps.values.reshape(len(units), -1)
+    maps[1:] -= maps[0]
+    return np.c_[np.ones(len(pcs)), pcs].reshape(*scores.shape[:-1], -1), maps
 
 
 def _other_field(results: Results) -> xr.DataArray:

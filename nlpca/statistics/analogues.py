@@ -98,8 +98,7 @@ def analogues(
     result = result.assign_coords(analogue=np.arange(1, len(chosen) + 1))
     result.attrs = {"when": name, "gap": int(gap), **source_of(scores)}
     if field is not None:
-        result["target"] = pool.composite(field, [target])
-        result["composite"] = pool.composite(field, chosen)
+        result["target"], result["composite"] = pool.composites(field, [target], chosen)
         result.attrs |= source_of(field)
     return result
 

@@ -106,27 +106,32 @@ class Episodes:
             )
         return int(found[0])
 
-    def composite(self, field: xr.DataArray, chosen: Any) -> xr.DataArray:
-        """The mean of these episodes' mean maps, so that long ones count no more than short."""
-        field, means = named(field), []
-        if dated_axis(field).span > self.axis.span:
+    def composites(self, field: xr.DataArray, *groups: Any) -> list[xr.DataArray]:
+        """For each group of episodes, the mean of their mean maps, so that all count equally."""
+        if dated_axis(field := named(field)).span > self.axis.span:
             raise InputError(
                 f"The field holds {TimeAxis.of(field)}, but the scores hold {self.axis}. Pass the "
                 "field that the scores came from."
             )
-        for rows in (self.rows[n] for n in chosen):
-            times = replace(self.axis, time=self.axis.time[rows], steps=self.axis.steps[rows])
-            maps = values_at(field, times, may_miss=True).compute().astype(float)
-            if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values).any():
-                raise InputError(
-                    f"The field covers {describe_span(field['time'])} and lacks "
-                    f"{times.labels()[absent][0]}. Pass the field that the scores came from."
-                )
-            means.append(maps.mean("time"))
-        mean = xr.concat(means, "episode", coords="minimal", compat="override").mean("episode")
+        # All are taken at once, since a few maps of a large file can cost a whole read.
+        rows = np.unique(np.concatenate([self.rows[n] for group in groups for n in group]))
+        times = replace(self.axis, time=self.axis.time[rows], steps=self.axis.steps[rows])
+        maps = values_at(field, times, may_miss=True).compute()
+        if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values).any():
+            raise InputError(
+                f"The field covers {describe_span(field['time'])} and lacks "
+                f"{times.labels()[absent][0]}. Pass the field that the scores came from."
+            )
         attrs = {"long_name": str(field.name or "composite")}
         attrs |= attrs_of(field, "long_name", "units", "source")
-        return mean.drop_attrs(deep=False).assign_attrs(attrs)
+
+        def composite(group: Any) -> xr.DataArray:
+            own = (maps.isel(time=np.searchsorted(rows, self.rows[n])) for n in group)
+            means = [each.astype(float).mean("time") for each in own]
+            mean = xr.concat(means, "episode", coords="minimal", compat="override").mean("episode")
+            return mean.drop_attrs(deep=False).assign_attrs(attrs)
+
+        return [composite(group) for group in groups]
 
 
 def complete_scores(scores: xr.DataArray) -> xr.DataArray:

@@ -43,8 +43,13 @@ def pointwise_correlation(
     >>> round(float(nlpca.pointwise_correlation(anom, 2 * anom).min()), 6)
     1.0
     """
-    attrs = {"long_name": "pointwise correlation", **source_of(approximation), **source_of(field)}
-    mean_a, mean_b, aa, bb, ab = _moments(*_aligned(field, approximation, dim), dim)
+    moments = _moments(*_aligned(field, approximation, dim), dim)
+    return correlation_from(moments).assign_attrs(source_of(approximation) | source_of(field))
+
+
+def correlation_from(moments: Sequence[xr.DataArray]) -> xr.DataArray:
+    """`pointwise_correlation` from maps of the two means, the two variances and the covariance."""
+    (mean_a, mean_b, aa, bb, ab), attrs = moments, {"long_name": "pointwise correlation"}
     varies = (aa > (_ROUNDING * mean_a) ** 2) & (bb > (_ROUNDING * mean_b) ** 2)
     return _result(ab / (aa * bb).where(varies) ** 0.5, "correlation", attrs)
 
@@ -118,10 +123,15 @@ def variance_partition(
     >>> [round(float(parts[name]), 3) for name in ("explained", "residual", "remainder")]
     [0.25, 0.25, 0.5]
     """
-    attrs = source_of(approximation) | source_of(field)
     pair = _aligned(field, approximation, dim)
     _require_same_cells(*pair)
-    mean_a, mean_b, aa, bb, ab = _moments(*pair, dim)
+    parts = partition_from(_moments(*pair, dim), area_weights)
+    return parts.assign_attrs(source_of(approximation) | source_of(field))
+
+
+def partition_from(moments: Sequence[xr.DataArray], area_weights: bool) -> xr.Dataset:
+    """`variance_partition` from maps of the two means, the two variances and the covariance."""
+    mean_a, mean_b, aa, bb, ab = moments
     squared_error = (aa + bb - 2 * ab).clip(0) + (mean_a - mean_b) ** 2
     total, explained, residual = (
         _map_mean(each, area_weights).drop_attrs(deep=False) for each in (aa, bb, squared_error)
@@ -132,7 +142,7 @@ def variance_partition(
         "residual": residual / total,
         "remainder": 1 - (explained + residual) / total,
     }
-    return xr.Dataset(parts, attrs=attrs)
+    return xr.Dataset(parts)
 
 
 def _moments(a: xr.DataArray, b: xr.DataArray, dim: str) -> list[xr.DataArray]:

@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 from scipy.fft import fft, ifft, next_fast_len
 from scipy.linalg import hadamard
-from scipy.signal import lfilter
 
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
@@ -159,6 +158,8 @@ class Turning:
 
     def _turns(self, series: np.ndarray, band: int) -> np.ndarray:
         """(block, i, j): by how much series i leads series j at periods near `band`."""
+        from scipy.signal import lfilter  # which takes most of a second to import
+
         # The imaginary part is the sum of the earlier values, weighted by a damped sine.
         pole = np.exp((2j * np.pi - 1 / _FILTER_DECAY) / band)
         past = lfilter([1], [1, -pole], self._on_grid(series), axis=1).imag[self._places]

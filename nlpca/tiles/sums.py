@@ -1,7 +1,7 @@
 """Sums down the columns of a matrix with gaps, a tile at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -204,6 +204,33 @@ def pair_moments(pairs: TiledMatrix) -> np.ndarray:
 
     count, means, products = np.split(pairs.summed(add_up, _pooled), [1, 3])
     return np.where(count > 0, np.vstack([means, products / np.maximum(count, 1)]), np.nan)
+
+
+def product_moments(
+    matrix: TiledMatrix, level: np.ndarray, factors: Sequence[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """(product, 5, column): `pair_moments` of the matrix with each `level + left @ right`.
+
+    All take one read. The (column,) `level` must be near the mean, since it guards the rounding.
+    """
+    dtype, n_columns = matrix.dtype, matrix.shape[1]
+    narrow = [(left.astype(dtype), right.astype(dtype)) for left, right in factors]
+
+    def add_up(tiles: Tiles) -> list[np.ndarray]:
+        sums = np.zeros((len(narrow), 6, n_columns))
+        for rows, columns, block in panels(tiles):
+            departures = subtract_precisely(block, level[columns], None)
+            for own, (left, right) in zip(sums, narrow, strict=True):
+                a, b = departures, left[rows] @ right[:, columns]
+                if (missing := np.isnan(a + b)).any():
+                    a, b = np.where(missing, 0, a), np.where(missing, 0, b)
+                products = [np.einsum("rc,rc->c", x, y) for x, y in ((a, a), (b, b), (a, b))]
+                own[:, columns] += [len(a) - missing.sum(axis=0), a.sum(0), b.sum(0), *products]
+        return [sums]
+
+    count, *sums = matrix.summed(add_up)[0].swapaxes(0, 1)
+    a, b, aa, bb, ab = sums / np.where(count > 0, count, np.nan)
+    return np.stack([level + a, level + b, aa - a * a, bb - b * b, ab - a * b], axis=1)
 
 
 def rms(values: np.ndarray) -> float:

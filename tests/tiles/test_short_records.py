@@ -19,6 +19,7 @@ from nlpca.preprocess import short_records
 from nlpca.tiles import bands, chunks
 from nlpca.tiles.gram import ShortRecord
 from nlpca.tiles.matrix import TiledMatrix
+from nlpca.tiles.sums import product_moments
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +194,16 @@ def test_validations_read_the_field_once(sst, opened, reads, plainly):
     xr.testing.assert_allclose(shares["pca_by_fold"], exact["pca_by_fold"], rtol=1e-5)
     xr.testing.assert_allclose(shares["nlpca_by_fold"], exact["nlpca_by_fold"], rtol=1e-2)
     xr.testing.assert_allclose(errors, plainly(nlpca.cross_validate, sst, phase, **parts))
+
+
+def test_the_moments_with_a_product_are_numpys_where_both_have_values():
+    random = np.random.default_rng(0)
+    left, right = random.normal(size=(20, 2)), random.normal(size=(2, 9))
+    values = np.where(random.random((20, 9)) < 0.2, np.nan, 1e4 + random.normal(size=(20, 9)))
+    left[3], values = np.nan, values.astype("f4")
+    matrix = TiledMatrix.of(dask.array.from_array(values, (7, 4)), 1)
+    (found,) = product_moments(matrix, np.full(9, 1e4), [(left, right)])
+    for ours, a, b in zip(found.T, values.T, 1e4 + (left @ right).T, strict=True):
+        pair = np.array([a, b])[:, np.isfinite(a + b)]
+        expected = [*pair.mean(axis=1), *np.cov(pair, bias=True)[[0, 1, 0], [0, 1, 1]]]
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-5)
