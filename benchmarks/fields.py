@@ -4,7 +4,6 @@ import json
 import subprocess
 import tempfile
 import warnings
-from itertools import product
 from pathlib import Path
 
 import netCDF4
@@ -19,7 +18,15 @@ from nlpca.preprocess.filters import running_mean
 from nlpca.preprocess.smoothing import smooth_121
 from nlpca.reading.field_files import open_field
 
-GRID = (720, 1440)  # a quarter degree
+QUARTER_DEGREE, HALF_DEGREE = (720, 1440), (360, 720)
+# The grid, the chunks, and whether they are compressed. A gigabyte holds 241, 965 or 1,191 maps.
+_LAYOUTS = [
+    (QUARTER_DEGREE, "by time", False),
+    (HALF_DEGREE, "by time", False),
+    ((324, 648), "by time", False),
+    (HALF_DEGREE, "in space", False),
+    (HALF_DEGREE, "by time", True),
+]
 
 
 def run(scale: int) -> None:
@@ -54,17 +61,16 @@ def run(scale: int) -> None:
 
 
 def run_files(gigabytes: int) -> None:
-    """A file to ten EOFs of its anomalies, in four layouts, each fit in a process of its own.
+    """A file to ten EOFs of its anomalies, in several layouts, each fit in a process of its own.
 
     Imports are not timed. xeofs loads a file of 1 GB, and takes a larger one through dask, in the
-    first layout only.
+    first layout only. The commands run on the second, as whole processes.
     """
-    chunkings = {"by time": (1, *GRID), "in space": (None, 45, 45)}
-    for number, (compressed, chunked) in enumerate(product((False, True), chunkings)):
-        name = f"{gigabytes} GB, chunked {chunked}{', compressed' * compressed}: open to EOFs"
+    for number, (grid, chunked, compressed) in enumerate(_LAYOUTS):
         with tempfile.TemporaryDirectory() as folder:
+            chunks = (1, *grid) if chunked == "by time" else (None, 45, 45)
             path = Path(folder) / "large.nc"
-            write_large_field(path, gigabytes, chunkings[chunked], compressed=compressed)
+            n_maps = write_large_field(path, gigabytes, grid, chunks, compressed=compressed)
             ours, peers = _fitted_in_a_process(_FIT, path), {}
             note = f"{ours.result['reads']:.1f} reads"
             if gigabytes <= 1 or number == 0:
@@ -75,7 +81,19 @@ def run_files(gigabytes: int) -> None:
                 else:
                     apart = abs(np.subtract(ours.result["shares"], peer.result["shares"])).max()
                     note += f"; shares within {apart:.0e}"
-        report(name, ours, peers, note)
+            packing = ", compressed" if compressed else ""
+            name = f"{gigabytes} GB, {n_maps} maps, chunked {chunked}{packing}: open to EOFs"
+            report(name, ours, peers, note)
+            if number == 1:
+                _commands_on(path, peers)
+
+
+def _commands_on(path: Path, peers: dict[str, Measurement]) -> None:
+    root = Path(__file__).parents[1]
+    for model in ("forecast", "nlpca"):
+        arguments = str(root / "train.py"), f"data.path={path}", f"model={model}"
+        report(f"train.py model={model} on it", measure_process(path.parent, *arguments), peers)
+    report("evaluate.py on that run", measure_process(path.parent, str(root / "evaluate.py")), {})
 
 
 def run_gpu() -> None:
@@ -90,14 +108,18 @@ def run_gpu() -> None:
 
 
 def write_large_field(
-    path: Path, gigabytes: float, chunks: tuple[int | None, int, int], *, compressed: bool = False
-) -> Path:
-    """Monthly maps: a bent first mode, 60 weaker ones, noise, an annual cycle and some land."""
-    random, n_times = np.random.default_rng(0), round(gigabytes * 1e9 / (4 * GRID[0] * GRID[1]))
+    path: Path, gigabytes: float, grid: tuple[int, int], chunks: tuple, *, compressed: bool = False
+) -> int:
+    """Write monthly maps of a bent first mode, 60 weaker ones, noise, an annual cycle and land.
+
+    Returns how many there are.
+    """
+    random, n_times = np.random.default_rng(0), round(gigabytes * 1e9 / (4 * grid[0] * grid[1]))
     amplitudes = random.standard_normal((n_times, 62)) / np.arange(1, 63) ** 0.8
     amplitudes[:, 1] = 0.3 * (amplitudes[:, 0] ** 2 - 1) + 0.2 * amplitudes[:, 1]
     amplitudes[:, -1] = 2 * np.cos(np.arange(n_times) * np.pi / 6)
-    lat, lon = (np.arange(GRID[0]) + 0.5) / 4 - 90, (np.arange(GRID[1]) + 0.5) / 4
+    lat, lon = ((np.arange(size) + 0.5) * 180 / grid[0] for size in grid)
+    lat -= 90
     waves = np.arange(62)[:, None]
     north = np.cos(np.deg2rad(lat) * (2 + 2 * (waves // 8))).astype("f4")
     east = np.sin(np.deg2rad(lon) * (1 + waves % 8)).astype("f4")
@@ -112,7 +134,7 @@ def write_large_field(
         )
         sst.units = "degC"
         # Whole chunks are written, some 100 MB at a time.
-        steps = (24, *GRID) if chunks[0] else (n_times, chunks[1], 4 * chunks[2])
+        steps = (24, *grid) if chunks[0] else (n_times, chunks[1], 4 * chunks[2])
         for corner in np.ndindex(
             *(-(-n // step) for n, step in zip(sst.shape, steps, strict=True))
         ):
@@ -125,7 +147,7 @@ def write_large_field(
             block += 19.5 + random.random(block.shape, "f4")
             block[:, (abs(lat[y, None]) < 40) & (lon[x] < 50)] = np.nan
             sst[t, y, x] = block
-    return path
+    return n_times
 
 
 _FIT = """

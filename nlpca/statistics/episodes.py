@@ -114,13 +114,14 @@ class Episodes:
                 "field that the scores came from."
             )
         # All are taken at once, since a few maps of a large file can cost a whole read.
-        rows = np.unique(np.concatenate([self.rows[n] for group in groups for n in group]))
+        wanted = np.concatenate([self.rows[n] for group in groups for n in group])
+        rows, places = np.unique(wanted, return_inverse=True)
         times = replace(self.axis, time=self.axis.time[rows], steps=self.axis.steps[rows])
         maps = values_at(field, times, may_miss=True).compute()
-        if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values).any():
+        if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values[places]).any():
             raise InputError(
                 f"The field covers {describe_span(field['time'])} and lacks "
-                f"{times.labels()[absent][0]}. Pass the field that the scores came from."
+                f"{times.labels()[places][absent][0]}. Pass the field that the scores came from."
             )
         attrs = {"long_name": str(field.name or "composite")}
         attrs |= attrs_of(field, "long_name", "units", "source")

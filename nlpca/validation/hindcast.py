@@ -16,19 +16,20 @@ from nlpca.enso.boxes import box_index, definition
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
 from nlpca.memory import require_memory
+from nlpca.models.eof import EOF
 from nlpca.models.forecast import inputs, outlook
 from nlpca.models.forecast.forecaster import Forecaster, learned_library
 from nlpca.models.forecast.library import Learned
 from nlpca.models.forecast.regression import Departures
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
-from nlpca.preprocess.annual_cycle import cycle_at
+from nlpca.preprocess.annual_cycle import cycle_at, fit_cycle
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.series import for_fitting
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.significance import significant
 from nlpca.statistics.skill import phase_of, skill_of
-from nlpca.threads import one_thread
+from nlpca.threads import one_thread, share_out
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_name, month_number
@@ -109,21 +110,26 @@ def hindcast(
     blocks, parts = _blocks(fields, window, n_folds, until), []
     library = learned_library(forecaster, fields)
     fields, box_mean = (fields, None) if library else _condensed(forecaster, fields)
+    # Only small folds are held side by side. Other embeddings share out their own work.
+    is_light = type(forecaster.embedding) is EOF and sum(x.nbytes for x in each_field(fields)) < 5e7
+
+    @gaps_unreported()
+    def held_out(leads: np.ndarray, reach: int, block: tuple[int, int]) -> _Fold:
+        end = np.inf if until is not None else block[1] + reach + ahead
+        training = partial(_cut, first=block[0] - ahead, last=end, inside=False)
+        fitted = replace(forecaster, leads=leads.tolist(), library=Learned(library))
+        try:
+            if box_mean is not None:
+                fitted = _with_series(fitted, box_mean, training(box_mean))
+            return _Fold(fitted.fit(training(fields)), fields, *block, window, reach)
+        except InputError as error:
+            months = " to ".join(map(month_name, block))
+            raise type(error)(f"With the starts from {months} held out: {error}") from error
+
     for year, leads in inputs.lead_years(forecaster.sorted_leads):
-        reach, folds = int(year[-1]) + target_ahead, []
-        for first, last in blocks:
-            end = np.inf if until is not None else last + reach + ahead
-            try:
-                with gaps_unreported():
-                    training = partial(_cut, first=first - ahead, last=end, inside=False)
-                    fitted = replace(forecaster, leads=leads.tolist(), library=Learned(library))
-                    if box_mean is not None:
-                        fitted = _with_series(fitted, box_mean, training(box_mean))
-                    fitted.fit(training(fields))
-                    folds.append(_Fold(fitted, fields, first, last, window, reach))
-            except InputError as error:
-                block = f"{month_name(first)} to {month_name(last)}"
-                raise type(error)(f"With the starts from {block} held out: {error}") from error
+        refit = partial(held_out, leads, reach := int(year[-1]) + target_ahead)
+        folds = share_out(refit, blocks) if is_light else [refit(block) for block in blocks]
+        fitted = folds[0].fitted
         n_values = (blocks[-1][1] - blocks[0][0] + 1) * fitted.target_[0].size
         require_memory(
             n_values * (700.0 + 40 * len(forecaster.sorted_leads)),
@@ -159,8 +165,8 @@ def _with_series(forecaster: Forecaster, mean: xr.DataArray, training: xr.DataAr
     """The forecaster of a box, given that box's `mean` against the climatology of `training`."""
     prepare: Any = forecaster.prepare
     if prepare and prepare.anomalies:
-        cycle = replace(prepare).fit(training.expand_dims("feature", -1)).climatology_
-        mean = mean.copy(data=mean.values - cycle_at(cycle, mean["time"])[:, 0])
+        cycle = fit_cycle(training, 1, training["time"], prepare.base, two_years_needed=True)
+        mean = mean.copy(data=mean.values - cycle_at(cycle, mean["time"]))
     return replace(forecaster, target=mean, minus=None, target_field=None)
 
 
@@ -213,8 +219,7 @@ class _Fold:
         target = Departures.of(self.target, self.fitted.normals_)
         time, means, spreads = outlook.standardised(self.fitted, self.scores, target, leads)
         months = month_number(xr.DataArray(time))
-        others = [self._baselines(months, target, lead) for lead in leads]
-        other_means, other_spreads = (np.stack(each, 2) for each in zip(*others, strict=True))
+        other_means, other_spreads = self._baselines(months, target, leads)
         means, spreads = np.r_[means[None], other_means], np.r_[spreads[None], other_spreads]
         found = outlook.distribution(self.fitted, time, means, spreads, leads)
         observed = inputs.at_months(
@@ -224,31 +229,38 @@ class _Fold:
         return found.isel(time=(self.first <= months) & (months <= self.last))
 
     def _baselines(
-        self, starts: np.ndarray, target: Departures, lead: int
+        self, starts: np.ndarray, target: Departures, leads: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Standardised (baseline, start, cell) means, and spreads from the training years."""
+        """Standardised (baseline, start, lead, cell) means, and spreads from the training years."""
         fitted, normals, longest_lag = self.fitted, self.fitted.normals_, max(self.fitted.lags)
         trained, known = fitted.scores_, Departures.of(fitted.target_, normals)
         months = month_number(trained["time"])
         # A smoothed map describes an earlier month than the last one that it has seen.
         ahead = fitted.embedding_.samples_.look_ahead
         described = known.at(months - ahead) * normals.scale[(months - ahead) % 12]
-        values = outlook.embedded(fitted, trained).values
-        advance = inverse_model(values, months, described, lead + ahead)
-        truth, own_past = known.at(months + lead), known.own_past(months, longest_lag)
-        weights = mixing_weights(own_past, truth, np.zeros(2), lead)
-
-        def means(scores: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
-            latest = past[0] * normals.scale[(starts - known.look_ahead) % 12]
-            departures = np.stack([latest, np.zeros_like(latest), scores @ advance])
-            regressed = np.einsum("gc,gsc->sc", weights, past)
-            return np.r_[normals.standardised(departures, starts + lead), regressed[None]]
-
-        errors = truth - means(values, own_past, months)
-        spreads = np.stack([seasonal_spread(each, months) for each in errors])
-        scores = outlook.embedded(fitted, self.scores)
+        values, scores = (outlook.embedded(fitted, each) for each in (trained, self.scores))
+        propagator, readout = inverse_model(values.values, months, described)
+        own_past = known.own_past(months, longest_lag)
+        training = values.values, own_past, months
         recent = inputs.at_months(scores.values, month_number(scores["time"]), starts)
-        return means(recent, target.own_past(starts, longest_lag), starts), spreads[:, starts % 12]
+        testing = recent, target.own_past(starts, longest_lag), starts
+
+        def at_lead(lead: int) -> tuple[np.ndarray, np.ndarray]:
+            truth = known.at(months + lead)
+            advance = np.linalg.matrix_power(propagator, lead + ahead) @ readout
+            weights = mixing_weights(own_past, truth, np.zeros(2), lead)
+
+            def means(scores: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
+                latest = past[0] * normals.scale[(starts - known.look_ahead) % 12]
+                departures = np.stack([latest, np.zeros_like(latest), scores @ advance])
+                regressed = np.einsum("gc,gsc->sc", weights, past)
+                return np.r_[normals.standardised(departures, starts + lead), regressed[None]]
+
+            spreads = np.stack([seasonal_spread(each, months) for each in truth - means(*training)])
+            return means(*testing), spreads[:, starts % 12]
+
+        all_means, all_spreads = zip(*map(at_lead, leads), strict=True)
+        return np.stack(all_means, 2), np.stack(all_spreads, 2)
 
 
 def _scored(folds: list[_Fold], leads: np.ndarray, reach: int) -> xr.Dataset:

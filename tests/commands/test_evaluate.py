@@ -217,3 +217,8 @@ def test_a_field_on_disk_is_compared_with_its_approximation_chunk_by_chunk(
     assert 0 < max(n_maps) < 100
     for name in ("variance_partition", f"correlation_maps_{run.model.n_modes}"):
         xr.testing.assert_allclose(found[name], expected[name], atol=1e-6)
+    lag = 0 if run.model.lags else None
+    pair = expected.field, run.model.inverse_transform(run.model.scores(), lag=lag)
+    parts, maps = nlpca.variance_partition(*pair), found[name]
+    xr.testing.assert_allclose(found["variance_partition"], parts, atol=1e-6)
+    xr.testing.assert_allclose(maps[list(maps)[1]], nlpca.pointwise_correlation(*pair), atol=1e-6)

@@ -158,7 +158,15 @@ def test_a_large_compressed_file_is_unpacked_by_several_processes(sst, opened, r
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"target": "3", "minus": "4", "prepare": nlpca.Preparation(running_mean=3)}]
+    "options",
+    [
+        {},
+        {
+            "target": "3",
+            "minus": "4",
+            "prepare": nlpca.Preparation(running_mean=3, base=(1950, 1964), detrend=2),
+        },
+    ],
 )
 def test_a_hindcast_reads_the_field_once_and_the_box(sst, opened, reads, plainly, options):
     forecaster = nlpca.Forecaster(leads=[3], lags=[0, 3], embedding=nlpca.EOF(n_modes=4), **options)

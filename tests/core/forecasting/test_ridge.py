@@ -82,7 +82,7 @@ def test_a_long_record_has_more_centres_for_more_predictors(copies, n_centres):
     (fit,) = tuned_ridge(starts, y[None], folds, gammas=[0.3], ridges=[1.0], most_centres=650)
     assert len(fit.centres) == n_centres
     exact = KernelRidge(kernel="precomputed").fit(k := kernel(starts, 0.3), y).predict(k)
-    np.testing.assert_allclose(fitted_values(fit, starts), exact, atol=0.01)
+    assert abs(fitted_values(fit, starts) - exact).max() < 0.03 * np.std(y - exact)
 
 
 def test_the_spread_follows_the_season():
@@ -99,6 +99,7 @@ def test_the_inverse_model_recovers_a_damped_oscillation_across_a_hole():
     months = np.r_[0:40, 55:90]
     state = (0.98 * np.exp(0.2j)) ** months
     scores = np.column_stack([state.real, state.imag])
+    propagator, readout = inverse_model(scores, months, 3 * scores[:, :1])
     for steps in (1, 9):
-        forecast = scores @ inverse_model(scores, months, 3 * scores[:, :1], steps)
+        forecast = scores @ np.linalg.matrix_power(propagator, steps) @ readout
         np.testing.assert_allclose(forecast[:, 0], 3 * (state * state[steps]).real, atol=1e-9)
