@@ -30,6 +30,7 @@ from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import Fields, Prepare
 from nlpca.statistics.jackknifed import LEAST_TIMES
 from nlpca.statistics.regression import response
+from nlpca.threads import one_thread
 from nlpca.times.axis import LOOK_AHEAD
 from nlpca.times.blocks import blocked_folds, fold_gap
 from nlpca.times.lagging import averaged_like, dated_later
@@ -96,6 +97,7 @@ class CoupledModes(Stored):
     def __post_init__(self) -> None:
         self._check_options()
 
+    @one_thread()
     def fit(self, data: FieldData, y: object = None, *, dim: str = "time") -> Self:
         """Find the coupled modes of two fields, and test them.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -231,10 +232,11 @@ def _placed(time: xr.DataArray, season: str | None) -> tuple[np.ndarray, Step | 
         steps = np.rint((values - values.min()) / (gaps.min() if len(gaps) else 1))
         return steps.astype(np.int64), Step.of_months(12) if time.name == "year" else None, None
     keys = date_keys(time)
-    step, declared = Step.of(keys, calendar_of(time)), time.attrs.get(PERIOD, season or "")
+    shown, numbers = _step_shown(keys.tobytes(), calendar_of(time))
+    step, declared = shown, time.attrs.get(PERIOD, season or "")
     # Scattered dates that carry the mark of a monthly record are single months. One date in every
     # year is not enough to tell, since it may have been taken from a running mean.
-    n_in_a_row = np.sum(np.diff(step.numbers(keys)) == 1)
+    n_in_a_row = np.sum(np.diff(numbers) == 1)
     are_picked = PERIOD in time.encoding and 2 * n_in_a_row < len(keys) - 1
     period = step.name if step.months <= 1 else None
     if declared == "daily" and (PERIOD in time.encoding or step.seconds <= DAY):
@@ -244,7 +246,14 @@ def _placed(time: xr.DataArray, season: str | None) -> tuple[np.ndarray, Step | 
     elif declared not in ("", "daily", UNKNOWN) and not declared.endswith("-day"):
         found = declared_step(declared, keys, marked=PERIOD in time.encoding)
         step, period = found or (step, period)
-    return step.numbers(keys), step, period
+    return numbers.copy() if step == shown else step.numbers(keys), step, period
+
+
+@lru_cache(maxsize=16)
+def _step_shown(key_bytes: bytes, calendar: str) -> tuple[Step, np.ndarray]:
+    """The step that `date_keys` fall on, and each one's number. A fit asks dozens of times."""
+    step = Step.of(keys := np.frombuffer(key_bytes, np.int64), calendar)
+    return step, step.numbers(keys)
 
 
 def is_submonthly(dates: xr.DataArray) -> bool:

@@ -13,7 +13,6 @@ from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.grids.axes import named
 from nlpca.models.eof import EOF
-from nlpca.models.isomap import Isomap
 from nlpca.models.nlpca.model import NLPCA
 from nlpca.models.reducer import Reducer
 from nlpca.preprocess.layout import Matrix, Samples
@@ -215,6 +214,8 @@ def condensed_for(model: Reducer, fields: Maps) -> Maps:
         if prepare and not prepare.acts_on_time_alone:
             return field
         return condensed(*for_fitting(field, field.dims[0]), model.area_weights)
+
+    from nlpca.models.isomap import Isomap  # which imports Numba, and reports must not
 
     if type(model) not in (EOF, NLPCA, Isomap) or getattr(model, "rotation", None):
         return fields

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlpca.memory import require_memory
+from nlpca.threads import share_out
 from nlpca.times.blocks import Folds
 
 _MOST_CENTRES = 1200  # a century of months; beyond it time and memory grow only linearly
@@ -136,11 +137,15 @@ def _held_out_errors(
     shrinkages = values / (values + np.asarray(ridges)[:, None])
     residuals = targets - vectors @ (shrinkages[:, :, None] * projected)
     errors = np.empty_like(residuals)
-    for test, train in zip(folds.test, folds.train, strict=True):
+
+    def fill(fold: int) -> None:
+        test, train = folds.test[fold], folds.train[fold]
         left_out, tested = vectors[~train], test[~train]
         for place, shrinkage in enumerate(shrinkages):
             half = left_out * np.sqrt(shrinkage)
             complement = np.eye(len(half)) - half @ half.T
             solved = np.linalg.solve(complement, residuals[place, ~train])
             errors[place, test] = solved[tested]
+
+    share_out(fill, range(len(folds.test)))
     return errors

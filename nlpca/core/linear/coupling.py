@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.surrogates import Surrogates
-from nlpca.core.devices import choose_device, free_memory, rows_at_once
+from nlpca.core.devices import choose_device, free_memory, map_on, rows_at_once
 from nlpca.core.estimator import Rows, Timing
 from nlpca.core.linear.eof import leading_eofs, movable_work
 from nlpca.core.linear.products import as_tensor, gram, has_whole_rows, times
@@ -21,6 +21,7 @@ from nlpca.core.linear.spectrum import leading_eigenpairs
 from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
+from nlpca.threads import threads_for
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import standard_deviations
 from nlpca.times.blocks import Folds
@@ -93,7 +94,8 @@ def _all_pcs(rows: Rows, device: torch.device) -> Tensor:
         step = _VALUES_AT_ONCE // wide.shape[1] + 1
         batches = (np.asarray(wide[at : at + step], float) for at in range(0, len(wide), step))
         products = torch.cat([times(wide, torch.from_numpy(x).T) for x in batches], dim=1)
-    squares, vectors = torch.linalg.eigh(products.to(device))
+    with threads_for(len(products) ** 3):
+        squares, vectors = torch.linalg.eigh(products.to(device))
     kept = squares > _ROUNDING * squares[-1]
     squares, vectors = squares[kept].flip(0), vectors[:, kept].flip(1)
     return vectors * squares.sqrt() if wide is rows else times(rows, vectors)
@@ -146,19 +148,22 @@ def p_values(
     """
     rng, step = np.random.default_rng(seed), rows_at_once(2 * y.numel(), x.device, on_cpu=2**19)
     counts = [min(step, n_surrogates - start) for start in range(0, n_surrogates, step)]
-    as_large = x.new_ones(2, n_modes)
     kinds = (
         _with_turned_phases(y, timing, counts, rng),
         _with_flipped_cosines(y, removed, timing, counts, rng),
     )
-    for kind, series in enumerate(kinds):
+
+    def n_as_large(series: Iterator[Tensor]) -> Tensor:
         left, observed, right = torch.linalg.svd(x.T @ next(series))
-        for drawn in series:
+
+        def of_batch(drawn: Tensor) -> Tensor:
             cross = left.T @ (x.T @ drawn) @ right.T
-            for k in range(n_modes):
-                largest = torch.linalg.matrix_norm(cross[:, k:, k:], ord=2)
-                as_large[kind, k] += (largest >= (1 - 1e-9) * observed[k]).sum()
-    return as_large.amax(0) / (1 + n_surrogates)
+            largest = [torch.linalg.matrix_norm(cross[:, k:, k:], ord=2) for k in range(n_modes)]
+            return (torch.stack(largest, 1) >= (1 - 1e-9) * observed[:n_modes]).sum(0)
+
+        return sum(map_on(x.device, of_batch, series), x.new_zeros(n_modes))
+
+    return (1 + torch.maximum(*map(n_as_large, kinds))) / (1 + n_surrogates)
 
 
 def _with_turned_phases(

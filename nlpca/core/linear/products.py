@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nlpca.core.devices import map_on
+from nlpca.threads import share_out, thread_budget
 from nlpca.tiles.matrix import TiledMatrix, Tiles, panels
 
 Matrix = Tensor | TiledMatrix
@@ -31,14 +33,25 @@ def times(matrix: Matrix, right: Tensor, squares: Tensor | None = None) -> Tenso
     """
     if isinstance(matrix, TiledMatrix):
         return _in_one_pass(matrix, right, squares, None)[0]
-    result = right.new_zeros(len(matrix), right.shape[1])
     whole: Any = slice(None), slice(None), matrix
-    for rows, columns, values in panels([whole]):
-        panel = torch.as_tensor(values, dtype=right.dtype, device=right.device)
-        result[rows].addmm_(panel, right[columns])
-        if squares is not None:
-            squares += torch.linalg.vector_norm(panel).square()
-    return result
+    parts = list(panels([whole]))
+    n_threads = max(1, min(len(parts), thread_budget() if right.is_cpu else 1))
+    # The panels of a tall matrix fill rows of their own. Those of a wide one add to all rows.
+    n_sums = n_threads if len(matrix) < matrix.shape[1] else 1
+    sums = right.new_zeros(n_sums, len(matrix), right.shape[1])
+    sums_of_squares = right.new_zeros(n_threads, dtype=torch.float64)
+
+    def multiply(thread: int) -> None:
+        for rows, columns, values in parts[thread::n_threads]:
+            panel = torch.as_tensor(values, dtype=right.dtype, device=right.device)
+            sums[thread % n_sums, rows].addmm_(panel, right[columns])
+            if squares is not None:
+                sums_of_squares[thread] += torch.linalg.vector_norm(panel).square()
+
+    share_out(multiply, range(n_threads))
+    if squares is not None:
+        squares += sums_of_squares.sum()
+    return sums.sum(0) if n_sums > 1 else sums[0]
 
 
 def gram_product(
@@ -59,11 +72,14 @@ def gram(matrix: Matrix, dtype: torch.dtype) -> Tensor:
         precision = np.float32 if dtype == torch.float32 else np.float64
         return torch.from_numpy(matrix.summed(partial(_gram_of_tiles, precision), np.add))
     wide = matrix.to(dtype)
-    result, step = wide.new_empty(len(wide), len(wide)), max(len(wide) // 6 + 1, 96)
+    result, step = wide.new_empty(len(wide), len(wide)), 96 if wide.is_cpu else len(wide) // 6 + 96
+
     # This is most of a fit's work, and copying one triangle from the other nearly halves it.
-    for start in range(0, len(wide), step):
+    def fill_band(start: int) -> None:
         band = wide[start : start + step] @ wide[start:].T
         result[start : start + step, start:], result[start:, start : start + step] = band, band.T
+
+    map_on(wide.device, fill_band, range(0, len(wide), step))
     return result
 
 

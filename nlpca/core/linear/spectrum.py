@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from nlpca.errors import ConvergenceError
+from nlpca.threads import share_out
 
 # Narrow blocks converge in a smaller basis, but a pass costs no less with fewer vectors than this.
 _LEAST_WIDTH = 8
@@ -16,6 +17,7 @@ _MOST_STEPS = 5000
 _STEPS_PER_CHECK = 4  # of convergence, which costs about as much as that many steps
 _LEAST_LEFT = 1e-3  # a row of which less is new has lost too many digits to be orthogonal
 _LEAST_FOR_CONVOLUTION = 1000
+_ENTRIES_IN_A_BAND = 2**20
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,15 @@ def symmetric_product(rows: Tensor, matrix: Tensor) -> Tensor:
     ):
         # BLAS repacks the whole matrix for so few rows. A 1 x 1 convolution reads it just once.
         size = matrix.shape[-1]
-        image = matrix.view(1, size, 1, size).permute(0, 3, 1, 2)
         filters = rows.float().reshape(-1, size, 1, 1)
-        # On one thread `conv2d` would go back to BLAS.
-        product = torch.mkldnn_convolution(image, filters, None, (0, 0), (1, 1), (1, 1), 1)
+
+        def convolved(band: Tensor) -> Tensor:
+            image = band.view(1, -1, 1, size).permute(0, 3, 1, 2)
+            # On one thread `conv2d` would go back to BLAS.
+            return torch.mkldnn_convolution(image, filters, None, (0, 0), (1, 1), (1, 1), 1)
+
+        bands = matrix.view(size, size).split(_ENTRIES_IN_A_BAND // size + 256)
+        product = torch.cat(share_out(convolved, bands), dim=2)
         return product.reshape(rows.shape).to(torch.float64, memory_format=torch.contiguous_format)
     return precise_product(rows, matrix)
 
