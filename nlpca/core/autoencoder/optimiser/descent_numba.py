@@ -44,8 +44,9 @@ def _advance(
     for b in active[thread::n_threads]:
         row, weights = table[:, b], trial.weights[b]
         progress = policy.Progress(row[0], row[1], row[2], row[3], row[4], row[5])
+        n_needed = loss_numba.training_first(b, thread, for_loss)
         for _ in range(max(n_trials, 1)):
-            loss_numba.evaluate(b, thread, for_loss, trial)
+            loss_numba.evaluate(b, thread, for_loss, trial, n_needed)
             if not n_trials:
                 break
             objective, least = trial.objective[b], progress.best_error

@@ -7,6 +7,7 @@ that a network's activations stay in cache however long the record is.
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nlpca.core.autoencoder.architecture import LEAST_SQUARED_RADIUS
@@ -88,14 +89,31 @@ def workspace(problem: Problem, trial: Evaluation) -> tuple[Any, ...]:
     row_size = _whole_lines(shape.n_inputs) + _whole_lines(rank)
     # The spare rows keep one thread's prefetching away from the next one's equations.
     equations = aligned_empty(threads, rank + 8, row_size, dtype=float)
-    tensors = problem.series, problem.targets, problem.width, problem.penalty, problem.counts
-    return sizes, keeps_all, tapes, equations, *(tensor.numpy() for tensor in tensors)
+    # A thread's own order of the inputs, the targets if they are others, and the counts.
+    data = [problem.series] + ([] if problem.targets is problem.series else [problem.targets])
+    ordered = aligned_empty(threads, len(data) * shape.n_inputs + 1, problem.counts.shape[1])
+    tensors = torch.cat(data), problem.counts, problem.width, problem.penalty
+    return sizes, keeps_all, tapes, equations, ordered, *(tensor.numpy() for tensor in tensors)
 
 
 @threaded_kernel
 def _evaluate(thread: int, n_threads: int, active: Array, work: Any, trial: Any) -> None:
     for b in active[thread::n_threads]:
-        evaluate(b, thread, work, trial)
+        evaluate(b, thread, work, trial, training_first(b, thread, work))
+
+
+@routine
+def training_first(b: int, thread: int, work: _Workspace) -> int:
+    """Order the samples so that the gradient can skip those held out. Returns how many it needs."""
+    ordered, data, counts = work[4][thread], work[5], work[6][b]
+    front, back = 0, len(counts)
+    for sample, count in enumerate(counts):
+        front, back = (front + 1, back) if count > 0 else (front, back - 1)
+        place = np.uint64(front - 1 if count > 0 else back)
+        ordered[-1, place] = count
+        for i in range(len(data)):
+            ordered[i, place] = data[i, sample]
+    return -(-front // LANES) * LANES
 
 
 @routine
@@ -113,11 +131,12 @@ def _lay_out(inputs: int, units: int, heads: int, circular: bool, width: int, sl
 
 
 @inlined_routine
-def evaluate(b: int, thread: int, work: _Workspace, trial: Any) -> None:
-    """Fill in network `b`'s part of `trial`, with that thread's part of a `workspace`."""
-    sizes, keeps_all, tapes, all_equations, x, y, widths, penalties, all_counts = work
-    tape, equations = tapes[thread], all_equations[thread]
-    width, penalty, counts = widths[b], penalties[b], all_counts[b]
+def evaluate(b: int, thread: int, work: _Workspace, trial: Any, n_needed: int) -> None:
+    """Fill in network `b`'s part of `trial`, once `training_first` has given `n_needed`."""
+    sizes, keeps_all, tapes, all_equations, ordered, _, _, widths, penalties = work
+    tape, equations, width, penalty = tapes[thread], all_equations[thread], widths[b], penalties[b]
+    rows = ordered[thread]
+    x, y, counts = rows[: sizes[0]], rows[-1 - sizes[0] : -1], rows[-1]
     w, gradient, output = trial.weights[b], trial.gradient[b], trial.output[b]
     net, n_samples = _lay_out(*sizes, width, 0), len(counts)
     for i in range(net.width + 1):
@@ -127,7 +146,9 @@ def evaluate(b: int, thread: int, work: _Workspace, trial: Any) -> None:
         size = min(_TILE, n_samples - start)
         net = _lay_out(*sizes, width, keeps_all * start // _TILE)
         _forward(net, x, w, tape, start, size)
-        _add_normal_equations(net, y, counts, tape, equations, start, size)
+        if start < n_needed:
+            needed = min(size, n_needed - start)
+            _add_normal_equations(net, y, counts, tape, equations, start, needed)
     n_train = equations[0, _whole_lines(net.inputs)] / net.heads
     shrinkage = _solve(net, equations, output)
 
@@ -137,20 +158,23 @@ def evaluate(b: int, thread: int, work: _Workspace, trial: Any) -> None:
     for start in range(0, n_samples, _TILE):
         size = min(_TILE, n_samples - start)
         net = _lay_out(*sizes, width, keeps_all * start // _TILE)
+        needed = max(min(size, n_needed - start), 0)
         if n_samples > _TILE and not keeps_all:
             _forward(net, x, w, tape, start, size)
         for p in range(net.units):
             for n in range(0, size, LANES):
                 store(tape[net.code_slopes + p], n, spread(0.0))
         for head in range(net.heads):
-            sums = _backward_output(net, y, counts, output, tape, head, n_train, start, size)
-            _backward_decoder(net, w, gradient, tape, head, size)
+            sums = _backward_output(
+                net, y, counts, output, tape, head, n_train, start, size, needed
+            )
+            _backward_decoder(net, w, gradient, tape, head, needed)
             train += sums[0]
             held_out += sums[1]
             if head == net.heads - 1:
                 whole += sums[0] + sums[1]
                 n_held_out += sums[2]
-        _backward_encoder(net, x, w, gradient, tape, start, size)
+        _backward_encoder(net, x, w, gradient, tape, start, needed)
 
     for j in range(net.width):
         at = net.units + j * net.record
@@ -313,9 +337,9 @@ def _subtract(row: Array, other: Array, factor: float, size: int) -> None:
 @routine
 def _backward_output(
     net: _Net, y: Array, counts: Array, output: Array, tape: Array,
-    head: int, n_train: float, start: int, size: int,
+    head: int, n_train: float, start: int, size: int, needed: int,
 ) -> tuple[float, float, float]:  # fmt: skip
-    """Fill the decoding layer's slopes. Returns two sums of errors and the count held out."""
+    """Fill the decoder's `needed` slopes. Returns two sums of errors and the count held out."""
     # One block of residuals is live at a time, so they are packed into a few cache lines.
     features, residuals = tape[net.features + head * (1 + net.width) + 1], tape[net.residual]
     scale = 2.0 / (n_train * net.heads)
@@ -338,7 +362,7 @@ def _backward_output(
         held_out += squared * held_out_count
         n_held_out += held_out_count
         train_count *= scale
-        for j in range(0, net.width, 2):
+        for j in range(0, net.width if n < needed else 0, 2):
             k = min(j + 1, net.width - 1)
             u, v = _two_sums(residuals, 0, LANES, net.inputs, output[1 + j], output[1 + k], 1)
             first, second = load(features, j * _TILE + n), load(features, k * _TILE + n)
