@@ -1,5 +1,6 @@
 """Quick, seeded forms of the benchmarks of verdicts, and the sentences that report a verdict."""
 
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +22,18 @@ def failed_test(data):
     return NLPCA(hidden=1).fit(data).summary()["failed_test"].item()
 
 
+def at_least(count, facts):
+    """Whether so many are true. Those that can no longer matter are not worked out."""
+    return count in accumulate(map(bool, facts))
+
+
 @pytest.mark.parametrize("name", records.NULLS)
 def test_records_without_a_curve_seldom_pass(name):
-    assert sum(not failed_test(records.NULLS[name](seed)) for seed in range(12)) <= 2
+    assert at_least(10, (failed_test(records.NULLS[name](seed)) for seed in range(12)))
 
 
 def test_a_weak_parabola_is_mostly_found():
-    assert sum(not failed_test(records.weak_parabola(seed)) for seed in range(20)) >= 16
+    assert at_least(16, (not failed_test(records.weak_parabola(seed)) for seed in range(20)))
 
 
 @pytest.mark.parametrize("bend", [0.75, 2])
