@@ -68,8 +68,16 @@ class CoupledModes(Stored):
         annual cycle or trend that was taken out is fitted again in each, as `prepare`'s series are.
     seed : int
         Of the surrogates.
-    prepare, area_weights, min_coverage, check_range, device
-        As for `EOF`.
+    prepare : Preparation, or a dict of them by field, optional
+        Steps such as anomalies and detrending, which are fitted and saved with the model.
+    area_weights : bool
+        Weight cells by the square root of their area.
+    min_coverage : float
+        Drop cells that have data at less than this share of the times. Other gaps are filled.
+    check_range : bool
+        Refuse new data that lies absurdly far from the fitted data.
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        Where to compute.
 
     Examples
     --------
@@ -106,8 +114,10 @@ class CoupledModes(Stored):
         data : dict or Dataset
             Two fields by name, each on its own grid. They are raw if the model has `prepare`, and
             otherwise taken as given. They are matched by date, and ensemble members are pooled.
-        y, dim
-            As for `EOF.fit`.
+        y : str, optional
+            A string stands for `dim`. Anything else is ignored, as in scikit-learn.
+        dim : str
+            The axis that runs over samples.
 
         Returns
         -------

@@ -138,8 +138,10 @@ class Reducer(Stored):
 
         Parameters
         ----------
-        data, y
-            As for `fit`.
+        data : xarray.DataArray, array, tensor, dict or Dataset
+            One field or several: raw if the model has `prepare`, and otherwise taken as given.
+        y : str, optional
+            A string stands for `dim`. Anything else is ignored, as in scikit-learn.
         **options
             The keywords of `fit`, such as `dim`.
 
@@ -418,8 +420,10 @@ class Reducer(Stored):
 
         Parameters
         ----------
-        data, dim
-            As for `fit`.
+        data : xarray.DataArray, array, tensor, dict or Dataset
+            One field or several: raw if the model has `prepare`, and otherwise taken as given.
+        dim : str
+            The axis that runs over samples.
 
         Returns
         -------

@@ -218,8 +218,12 @@ class Preparation(Parameters):
 
         Parameters
         ----------
-        raw, y, dim
-            As in `fit`.
+        raw : xarray.DataArray
+            The record, which may have holes in time, and ensemble members (see `by_member`).
+        y : ignored
+            For scikit-learn's pipelines.
+        dim : str
+            The axis that counts the maps, if it is not `time`, `year` or `sample`.
 
         Returns
         -------

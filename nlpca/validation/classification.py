@@ -112,7 +112,7 @@ class Classification:
         dated : DatedSamples
             The samples, with their dates.
         phase : xarray.DataArray or array
-            As for `fit`.
+            Whole numbers or booleans, matched by date, by `year`, or else by position.
 
         Returns
         -------

@@ -49,8 +49,16 @@ class PhaseClassifier(Classification, Stored):
     lead : int
         Predict the phase this many months after the last month that a map has seen, or as many
         time steps if both the field and the labels are finer than months.
-    dimensions, drop_neutral, protocol, n_folds, n_repeats, seed
-        As for `cross_validate`.
+    dimensions : int or sequence of int, optional
+        How many leading modes the classifier sees, by default all. A sequence is searched.
+    drop_neutral : bool
+        Leave out the months of phase 0.
+    protocol : {"blocked", "paper"}
+        Whether a search is settled on runs of months, or on Tseng's (2022) random folds.
+    n_folds : int, optional
+        By default 7 blocks, or 5 random folds.
+    n_repeats, seed : int
+        How often, and with what seed, the random folds are drawn.
 
     Attributes
     ----------

@@ -52,7 +52,7 @@ def bootstrap(
     level : float
         The share of the resamples that the bounds enclose; they are percentiles.
     monitor : Monitor, optional
-        As for `NLPCA.fit`.
+        Shows progress, logs the training curves, and makes the fits resumable.
 
     Returns
     -------
@@ -136,7 +136,7 @@ def held_out_variance(
     n_folds : int
         The number of runs of years.
     monitor : Monitor, optional
-        As for `NLPCA.fit`.
+        Shows progress, logs the training curves, and makes the fits resumable.
 
     Returns
     -------
