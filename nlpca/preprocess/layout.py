@@ -18,6 +18,7 @@ from nlpca.preprocess.matching import checked_conversion, sampled_spread
 from nlpca.preprocess.samples import Samples, storable
 from nlpca.preprocess.series import for_fitting, for_projecting
 from nlpca.preprocess.short_records import mixture_of
+from nlpca.tiles.gram import Mixture
 from nlpca.tiles.matrix import Index, TiledMatrix
 from nlpca.tiles.sums import ColumnStatistics, column_statistics, subtract_precisely
 from nlpca.times.axis import look_ahead
@@ -83,7 +84,7 @@ class Layout:
         array, n_row_axes = for_fitting(data, dim)
         mixture = mixture_of(array, n_row_axes, area_weights)
         raw = TiledMatrix.of(array.data, n_row_axes)
-        found = _without_gaps(mixture.mean, len(raw)) if mixture else column_statistics(raw)
+        found = _without_gaps(mixture) if mixture else column_statistics(raw)
         kept = _usable_cells(found, min_coverage)
         occupied = labelled_like(array, array.dims[:n_row_axes], found.occupied)
         samples, rows = Samples.where(occupied, array.dims[0], look_ahead(array))
@@ -233,9 +234,10 @@ class Layout:
         return maps.assign_coords(coords)
 
 
-def _without_gaps(mean: np.ndarray, n_rows: int) -> ColumnStatistics:
-    full = ~np.isnan(mean)
-    return ColumnStatistics(n_rows * mean, n_rows * full, np.ones(n_rows, bool), varies=full)
+def _without_gaps(mixture: Mixture) -> ColumnStatistics:
+    full, n_rows = ~np.isnan(mixture.mean), len(mixture.mixing)
+    total, varies = n_rows * mixture.mean, full & mixture.varies
+    return ColumnStatistics(total, n_rows * full, np.ones(n_rows, bool), varies)
 
 
 def _usable_cells(found: ColumnStatistics, min_coverage: float) -> np.ndarray:

@@ -26,10 +26,9 @@ def mixture_of(field: xr.DataArray, n_leading: int, area_weights: bool) -> Mixtu
     known, weights = known_of(field.data), _weights(field, n_leading, area_weights)
     held = known.get(n_leading, False)
     if held is False or (held and not np.array_equal(held.record.weights, weights)):
-        if not is_in_bands(field.data, n_leading):
-            return None
-        _read(field, n_leading, weights)
-    return known[n_leading]
+        # Another thread may meanwhile leave a mixture with other weights in `known`.
+        return _read(field, n_leading, weights)[0] if is_in_bands(field.data, n_leading) else None
+    return held
 
 
 def mixed_maps(field: xr.DataArray, n_leading: int, mixing: np.ndarray) -> np.ndarray | None:

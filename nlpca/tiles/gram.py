@@ -18,6 +18,8 @@ from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles
 
 _SAMPLED_CELLS = 2039  # a prime, so as not to keep step with longitudes
 _PANEL_CELLS = 8192  # enough for a matrix product to run at its full rate
+_PROBE_STEP = 37  # between the cells that decide a panel's precision
+_MOST_DRIFT = 30  # red noise that keeps 0.9 of its anomaly from month to month has 5
 
 
 @dataclass(eq=False)
@@ -59,7 +61,8 @@ class ShortRecord:
 
     def maps(self, mixing: np.ndarray) -> np.ndarray:
         """`mixing @ X` for (map, time) weights, in float64 and in one read."""
-        pieces = self.matrix.summed(partial(_mixed_tiles, mixing), operator.add)
+        dtype = _precision(self.sample.values, self.references)
+        pieces = self.matrix.summed(partial(_mixed_tiles, mixing, dtype), operator.add)
         return _assembled(pieces, self.matrix.shape[1])
 
     @cached_property
@@ -99,6 +102,12 @@ class Mixture:
 
         return Rotation(centred @ record.rotated, maps)
 
+    @property
+    def varies(self) -> bool:
+        """Whether the rows differ by more than rounding, as a repeated cycle's anomalies do not."""
+        series = self.record.rotated.sum(axis=1)
+        return np.ptp(self.mixing @ series) > 1e-12 * np.ptp(series)
+
     @cached_property
     def sample(self) -> ColumnSample:
         columns, values = self.record.sample
@@ -116,7 +125,8 @@ def _first_read(
     gram, maps, kept = np.zeros((len(references), len(references))), [], []
     mixed = _mixer(mixing, references)
     for columns, values in _full_columns(tiles):
-        differences = values.take(references, axis=0)
+        dtype = _precision(values[:, ::_PROBE_STEP], references)
+        differences = values.take(references, axis=0).astype(dtype, copy=False)
         np.subtract(values, differences, out=differences)
         maps.append((columns, mixed(values, differences)))
         if (chosen := sampled[columns]).any():
@@ -128,9 +138,23 @@ def _first_read(
     return [gram, maps, kept]
 
 
-def _mixed_tiles(mixing: np.ndarray, tiles: Tiles) -> list:
+def _precision(values: np.ndarray, references: np.ndarray) -> np.dtype:
+    """float64 for columns that drift far beyond their steps in time, and else their own type.
+
+    In float32 the products of a strong trend would drown what is left once it has been removed.
+    """
+    differences = np.subtract(values, values[references], dtype=float)
+    distances, steps = (
+        np.vecdot(x, x) for x in (differences, np.diff(differences, axis=0, prepend=0))
+    )
+    return np.dtype(float) if distances.mean() > _MOST_DRIFT * np.median(steps) else values.dtype
+
+
+def _mixed_tiles(mixing: np.ndarray, dtype: np.dtype, tiles: Tiles) -> list:
     mixed = _mixer(mixing, np.zeros(mixing.shape[1], int))
-    return [(columns, mixed(values, values - values[0])) for _, columns, values in panels(tiles)]
+    return [
+        (at, mixed(values, values - values[0].astype(dtype))) for _, at, values in panels(tiles)
+    ]
 
 
 def _full_columns(tiles: Tiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -151,7 +175,7 @@ def _mixer(mixing: np.ndarray, references: np.ndarray) -> Callable[..., np.ndarr
     of_differences = np.where(is_first, 0, mixing)
 
     def mixed(values: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        return of_firsts @ values[firsts] + of_differences.astype(values.dtype) @ differences
+        return of_firsts @ values[firsts] + of_differences.astype(differences.dtype) @ differences
 
     return mixed
 
