@@ -1,6 +1,6 @@
 """Centred filters in time: the running mean, and Lanczos's low, high and band pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +11,7 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import SAMPLE_DIMS, as_field, picked
 from nlpca.notices import report_dropped
 from nlpca.options import check_number
-from nlpca.tiles.chunks import map_tiles
+from nlpca.tiles.chunks import map_tiles, picklable
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 
 _CELLS_AT_ONCE = 1024  # bounds the memory of their Fourier transforms
@@ -142,7 +142,15 @@ def with_margins(
     """`change` of an array, or of each chunk with `depth` of its neighbours, or else `beyond`."""
     if isinstance(array, np.ndarray):
         return change(array)
-    return array.map_overlap(change, depth, beyond, meta=np.empty((0,) * array.ndim, array.dtype))
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    return array.map_overlap(picklable(change), depth, beyond, meta=meta)
+
+
+def _empty_maps(field: xr.DataArray, map_dims: list[Hashable]) -> np.ndarray:
+    """Which maps hold no value. Mostly the middle line of cells shows that there are none."""
+    middle = {dim: [field.sizes[dim] // 2] for dim in map_dims[:-1]}
+    empty = field.isel(middle).isnull().all(map_dims).values
+    return field.isnull().all(map_dims).values if middle and empty.any() else empty
 
 
 def _filtered(
@@ -157,8 +165,7 @@ def _filtered(
     times = TimeAxis.of(field[dim].reset_coords(drop=True), dim)
     times.require_distinct()
     axis, half, size = field.dims.index(dim), window // 2, field.sizes[dim]
-    rows = [name for name in field.dims if name in (*SAMPLE_DIMS, dim)]
-    empty = field.isnull().all([name for name in field.dims if name not in rows]).values
+    empty = _empty_maps(field, [name for name in field.dims if name not in (*SAMPLE_DIMS, dim)])
     broken = np.ones(empty.shape, bool)
     windows = np.lib.stride_tricks.sliding_window_view(np.moveaxis(empty, axis, -1), window, -1)
     jumps = ~times.has_whole_window(window)

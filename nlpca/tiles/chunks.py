@@ -6,6 +6,7 @@ An array in memory is a single tile, so the same code serves both.
 import math
 import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,12 +64,19 @@ def map_tiles(change: Callable[[np.ndarray, tuple[slice, ...]], np.ndarray], arr
     if isinstance(array, np.ndarray):
         return change(array, tuple(slice(0, size) for size in array.shape))
     places = [chunk_slices(sizes) for sizes in array.chunks]
-
-    def placed(block: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
-        return change(block, tuple(axis[i] for axis, i in zip(places, block_id, strict=True)))
-
-    name = f"nlpca-{uuid.uuid4().hex}"
+    placed, name = partial(_placed, picklable(change), places), f"nlpca-{uuid.uuid4().hex}"
     return array.map_blocks(placed, name=name, meta=np.empty((0,) * array.ndim, array.dtype))
+
+
+def picklable(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A local function that `pickle` takes, so that a lazy field can go to a `Pool`'s workers."""
+    from joblib import wrap_non_picklable_objects
+
+    return wrap_non_picklable_objects(function)
+
+
+def _placed(change: Callable, places: list, block: np.ndarray, block_id: tuple = ()) -> np.ndarray:
+    return change(block, tuple(axis[i] for axis, i in zip(places, block_id, strict=True)))
 
 
 def finest_chunks(shape: tuple[int, ...]) -> Chunks:
