@@ -1,6 +1,7 @@
 """A short record on disk, cut into bands of cells that each hold all its times."""
 
 import math
+import os
 import shutil
 import tempfile
 import uuid
@@ -21,12 +22,13 @@ from nlpca.tiles.passes import cluster_threads
 COMPRESSED = "compressed"
 """The key of an encoding which says that the field's files are compressed NetCDF."""
 
+_COMPRESSIONS = (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")
 _BYTES_WORTH_A_PROCESS = 600_000_000  # unpacking them takes as long as starting it
 
 
 def is_compressed(field: xr.DataArray) -> bool:
     """Whether the field's values come straight from a compressed NetCDF file."""
-    return any(map(field.encoding.get, (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")))
+    return any(map(field.encoding.get, _COMPRESSIONS))
 
 
 def is_in_bands(array: Any, n_leading: int) -> bool:
@@ -38,10 +40,11 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
     """The field in bands, if it is short and on disk. Other tiles are copied to a temporary file.
 
     So a compressed file is unpacked once. No copy is made on a cluster, whose workers could not
-    see it, or where it would take over half of the free space.
+    see it, or where it would take over half of the free space, or more than a quota allows.
     """
     array = field.data
-    if not _is_short_on_disk(array, n_leading) or is_in_bands(array, n_leading):
+    is_ready = is_in_bands(array, n_leading) and not is_compressed(field)
+    if is_ready or not _is_short_on_disk(array, n_leading):
         return field
     if "bands" not in (known := known_of(array)):
         if cluster_threads() or shutil.disk_usage(tempfile.gettempdir()).free < 2 * array.nbytes:
@@ -50,15 +53,20 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
 
         whole_series = [(size,) for size in array.shape[:n_leading]]
         chunks = (*whole_series, *finest_chunks(array.shape[n_leading:]))
-        with _unpacking(field):
-            copy = _TemporaryCopy(array.copy(), n_leading)
+        try:
+            with _unpacking(field):
+                copy = _TemporaryCopy(array.copy(), n_leading)
+        except OSError:  # an error of the field's own files comes again at the next read
+            return field
         known["bands"] = dask.array.from_array(
             copy,
             merged_chunks(chunks, array.itemsize, 0),
             name=f"nlpca-{uuid.uuid4().hex}",
             meta=np.ndarray,
         )
-    return field.copy(deep=False, data=known["bands"])
+    field = field.copy(deep=False, data=known["bands"])
+    field.encoding = {key: x for key, x in field.encoding.items() if key not in _COMPRESSIONS}
+    return field
 
 
 def _is_short_on_disk(array: Any, n_leading: int) -> bool:
@@ -87,8 +95,12 @@ class _TemporaryCopy:
         self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
         folder, matrix = tempfile.mkdtemp(prefix="nlpca-"), TiledMatrix.of(array, n_leading)
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        path = self.path = Path(folder) / "values"
-        np.memmap(path, matrix.dtype, "w+", shape=matrix.shape)
+        self.file = (path := Path(folder) / "values").open("w+b")
+        weakref.finalize(self, self.file.close)
+        self.file.truncate(array.nbytes)
+        # Running out of space in a mapped file would kill the process. Only Linux can reserve it.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self.file.fileno(), 0, array.nbytes)
 
         def write(tiles: Tiles) -> list[np.ndarray]:
             for tile in tiles:
@@ -97,12 +109,14 @@ class _TemporaryCopy:
             return []
 
         matrix.summed(write)
+        # An open file needs no name, and without one it goes even if the process is killed.
+        shutil.rmtree(folder, ignore_errors=True)
 
     def __getitem__(self, place: Any) -> np.ndarray:
-        if not hasattr(self, "path"):
+        if not hasattr(self, "file"):
             return self.array[place].compute(scheduler="synchronous")
-        return np.array(np.memmap(self.path, self.dtype, "r", shape=self.shape)[place])
+        return np.array(np.memmap(self.file, self.dtype, "r", shape=self.shape)[place])
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may outlive the file, so it goes back to the array that was copied."""
-        return {name: value for name, value in vars(self).items() if name != "path"}
+        return {name: value for name, value in vars(self).items() if name != "file"}
