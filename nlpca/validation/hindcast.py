@@ -21,6 +21,7 @@ from nlpca.models.forecast import inputs, outlook
 from nlpca.models.forecast.forecaster import Forecaster, learned_library
 from nlpca.models.forecast.library import Learned
 from nlpca.models.forecast.regression import Departures
+from nlpca.models.forecast.target import BOX_ROUNDING
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
 from nlpca.preprocess.annual_cycle import cycle_at, fit_cycle
@@ -119,9 +120,11 @@ def hindcast(
         training = partial(_cut, first=block[0] - ahead, last=end, inside=False)
         fitted = replace(forecaster, leads=leads.tolist(), library=Learned(library))
         try:
-            if box_mean is not None:
-                fitted = _with_series(fitted, box_mean, training(box_mean))
-            return _Fold(fitted.fit(training(fields)), fields, *block, window, reach)
+            if box_mean is None:
+                fitted = fitted.fit(training(fields))
+            else:
+                fitted = _fitted_to_box(fitted, training(fields), box_mean, training(box_mean))
+            return _Fold(fitted, fields, *block, window, reach)
         except InputError as error:
             months = " to ".join(map(month_name, block))
             raise type(error)(f"With the starts from {months} held out: {error}") from error
@@ -146,7 +149,8 @@ def hindcast(
 def _condensed(forecaster: Forecaster, fields: Maps) -> tuple[Maps, xr.DataArray | None]:
     """Fields that are quicker to refit, and the raw mean of the target's box if they have lost it.
 
-    A target of maps needs the cells, and so does the floor of a field that is never negative.
+    Where the box may have a floor, the mean's coordinate `least` holds each map's least value.
+    A target of maps needs the cells.
     """
     target, prepare = forecaster._make_target(), forecaster.prepare
     if target.is_field or isinstance(prepare, Mapping):
@@ -158,16 +162,24 @@ def _condensed(forecaster: Forecaster, fields: Maps) -> tuple[Maps, xr.DataArray
     mean = box_index(own, target.given, minus=target.minus, is_anomaly=True)
     if target.minus or definition(target.given).is_sst or mean.min() < 0:
         return small, mean
-    return fields, None
+    return small, mean.assign_coords(least=("time", own.min(own.dims[1:]).values))
 
 
-def _with_series(forecaster: Forecaster, mean: xr.DataArray, training: xr.DataArray) -> Forecaster:
+def _fitted_to_box(
+    forecaster: Forecaster, fields: Maps, mean: xr.DataArray, training: xr.DataArray
+) -> Forecaster:
     """The forecaster of a box, given that box's `mean` against the climatology of `training`."""
     prepare: Any = forecaster.prepare
-    if prepare and prepare.anomalies:
-        cycle = fit_cycle(training, 1, training["time"], prepare.base, two_years_needed=True)
-        mean = mean.copy(data=mean.values - cycle_at(cycle, mean["time"]))
-    return replace(forecaster, target=mean, minus=None, target_field=None)
+    forecaster = replace(forecaster, target=mean, minus=None, target_field=None)
+    if not (prepare and prepare.anomalies):
+        return forecaster.fit(fields)
+    cycle = fit_cycle(training, 1, training["time"], prepare.base, two_years_needed=True)
+    anomaly = mean.copy(data=mean.values - cycle_at(cycle, mean["time"]))
+    fitted = replace(forecaster, target=anomaly).fit(fields)
+    if "least" in training.coords and training["least"].min() >= 0:
+        floor = -(1 + BOX_ROUNDING) * cycle.values[:, None]
+        fitted.normals_ = replace(fitted.normals_, floor=floor)
+    return fitted
 
 
 def _blocks(

@@ -1,12 +1,15 @@
 """A record with fewer times than cells, known by its Gram matrix, against the plain path."""
 
+import errno
 import itertools
+import os
 import pickle
 import shutil
+import sys
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
-import cloudpickle
 import dask.array
 import numpy as np
 import pytest
@@ -80,9 +83,9 @@ def test_a_rotation_keeps_every_distance_and_gives_any_map(n_rows, width, dtype,
     [
         ({}, {}, 2),
         ({"detrend": 2, "base": (1952, 1961)}, {"rotation": "varimax"}, 2),
-        ({"detrend": 1, "running_mean": 3}, {}, 3),  # a filter first looks for empty maps
+        ({"detrend": 1, "running_mean": 3}, {}, 2.5),  # a band shows that no map is empty
         ({"anomalies": False}, {}, 5),  # the annual cycle leaves mode 4 beyond float32's reach
-        ({"low_pass": 6, "regress_out": "index"}, {"lags": [0, 2], "n_lag_pcs": 8}, 3),
+        ({"low_pass": 6, "regress_out": "index"}, {"lags": [0, 2], "n_lag_pcs": 8}, 2.5),
         ({"season": "DJF", "detrend": 1}, {}, 2),
         ({}, {"area_weights": False}, 3),
         ({"standardize": True}, {}, 5),
@@ -116,6 +119,35 @@ def test_modes_too_weak_for_float32_and_gaps_take_the_longer_way(sst, opened):
         xr.testing.assert_allclose(ours.components(), exact.components(), rtol=0, atol=1e-4)
 
 
+def test_a_strong_trend_leaves_the_modes_beneath_it_exact(sst, opened, reads, plainly):
+    drifting = sst.copy(data=sst.values + np.linspace(0, 200, 240, dtype="f4")[:, None, None])
+    prepare = nlpca.Preparation(detrend=1)
+    model = nlpca.EOF(n_modes=4, prepare=prepare)
+    ours, exact = replace(model).fit(opened(drifting)), model.fit(drifting.astype(float))
+    assert sum(size for _, size in reads) == 2 * sst.size
+    size = float(exact.scores().std("time").min())
+    xr.testing.assert_allclose(ours.scores(), exact.scores(), rtol=0, atol=1e-5 * size)
+    xr.testing.assert_allclose(ours.patterns(), exact.patterns(), rtol=0, atol=1e-6)
+    forecaster = nlpca.Forecaster(leads=[3], lags=[0], prepare=prepare)
+    folds = nlpca.hindcast(forecaster, drifting, until=1963)
+    plain = plainly(nlpca.hindcast, forecaster, drifting.astype(float), until=1963)
+    xr.testing.assert_allclose(folds["forecast"], plain["forecast"], rtol=0, atol=1e-5)
+
+
+def test_the_anomalies_of_a_repeated_annual_cycle_are_refused(sst, opened):
+    repeated = opened(sst.copy(data=np.tile(sst.values[:12], (20, 1, 1))))
+    with pytest.raises(nlpca.InputError, match="constant in time"):
+        nlpca.EOF(prepare=nlpca.Preparation()).fit(repeated)
+
+
+def test_a_field_on_disk_can_be_pickled_at_any_step(sst, opened):
+    prepare = nlpca.Preparation(detrend=1, running_mean=3, smooth_121=True, standardize=True)
+    for field in (lazy := opened(), prepare.fit_transform(lazy)):
+        copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(field))))
+        assert copy.chunks
+        xr.testing.assert_identical(copy.compute(), field.compute())
+
+
 def test_members_and_several_fields_are_read_twice(sst, opened, reads):
     ensemble = xr.concat([sst[:120], sst[120:].assign_coords(time=sst["time"][:120])], "member")
     ensemble = ensemble.transpose("time", ...)
@@ -129,24 +161,42 @@ def test_members_and_several_fields_are_read_twice(sst, opened, reads):
     xr.testing.assert_allclose(ours.scores(), model.fit({"a": sst, "b": west}).scores(), atol=1e-4)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="finds open files in /proc")
 def test_a_compressed_file_is_unpacked_once_into_a_copy_that_goes(
     sst, opened, reads, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
     scratch.mkdir()
+
+    def open_copies():
+        return [x for x in Path("/proc/self/fd").iterdir() if scratch in x.resolve().parents]
+
     anom = nlpca.anomalies(opened(zlib=True))
     nlpca.EOF(n_modes=3).fit(anom).save(tmp_path / "model.nc")
-    assert sum(size for _, size in reads) == sst.size and any(scratch.iterdir())
-    kept = cloudpickle.dumps(anom)
+    assert sum(size for _, size in reads) == sst.size and len(open_copies()) == 1
+    assert not any(scratch.iterdir())  # so a killed process leaves nothing
+    kept = pickle.dumps(anom)
     del anom
-    assert not any(scratch.iterdir())
+    assert not open_copies()
     xr.testing.assert_allclose(pickle.loads(kept), nlpca.anomalies(sst), atol=1e-5)
 
+    def beyond_quota(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
     usage = shutil.disk_usage(scratch)._replace(free=sst.nbytes)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    anom = nlpca.anomalies(opened(zlib=True))
-    assert not any(scratch.iterdir())
-    xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
+    for lack in ((shutil, "disk_usage", lambda _: usage), (os, "posix_fallocate", beyond_quota)):
+        with monkeypatch.context() as patch:
+            patch.setattr(*lack)
+            anom = nlpca.anomalies(opened(zlib=True))
+        assert not open_copies() and not any(scratch.iterdir())
+        xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
+
+
+def test_a_file_compressed_in_whole_series_is_unpacked_once_too(sst, opened, reads):
+    lazy = opened(zlib=True, chunksizes=(len(sst), 4, 20))
+    for detrend in (0, 1):
+        nlpca.EOF(n_modes=3, prepare=nlpca.Preparation(detrend=detrend)).fit(lazy)
+    assert sum(size for _, size in reads) == sst.size
 
 
 def test_a_large_compressed_file_is_unpacked_by_several_processes(sst, opened, reads, monkeypatch):
@@ -174,6 +224,23 @@ def test_a_hindcast_reads_the_field_once_and_the_box(sst, opened, reads, plainly
     assert sum(size for _, size in reads) <= 2 * sst.size
     exact = plainly(nlpca.hindcast, forecaster, sst.astype(float), n_folds=3)
     for name in ("forecast", "observed", "probability", "baseline_forecast"):
+        xr.testing.assert_allclose(ours[name], exact[name], rtol=0, atol=1e-5)
+        assert ours[name].attrs == exact[name].attrs
+
+
+@pytest.mark.parametrize("last_value", [0, -1e-3])
+def test_a_hindcast_of_rain_keeps_the_floor_of_its_training_years(
+    sst, opened, reads, plainly, last_value
+):
+    wet = np.cos(sst["time"].dt.month * np.pi / 6)
+    rain = (nlpca.anomalies(sst) + 2 * wet).clip(0).astype("f4").rename("sst").drop_attrs()
+    rain[-1, 10, 50] = last_value
+    parts = {"target": (-5, 5, 190, 240), "embedding": nlpca.EOF(n_modes=3)}
+    forecaster = nlpca.Forecaster(leads=[3], lags=[0], **parts)
+    ours = nlpca.hindcast(forecaster, opened(rain), n_folds=3)
+    assert sum(size for _, size in reads) <= 3 * sst.size
+    exact = plainly(nlpca.hindcast, forecaster, rain.astype(float), n_folds=3)
+    for name in ("forecast", "low", "probability", "baseline_forecast"):
         xr.testing.assert_allclose(ours[name], exact[name], rtol=0, atol=1e-5)
         assert ours[name].attrs == exact[name].attrs
 

@@ -24,7 +24,7 @@ from nlpca.preprocess.several import ONLY, Maps, first_field
 from nlpca.preprocess.trends import trend_degree
 
 FIELD = "field"
-_ROUNDING = 1e-5  # of a box's mean, relative to its size
+BOX_ROUNDING = 1e-5  # of a box's mean, relative to its size
 _NAMED_FOR_ENSO = re.compile(r"(?<![a-z])(ni[nñ]o|r?oni)(?![a-z])", re.IGNORECASE)
 
 
@@ -119,7 +119,7 @@ class Target:
         floor, weights = -cycle.values.reshape(12, -1), self.box_weights(cycle[0].notnull())
         if weights is None:
             return floor
-        return (1 + _ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
+        return (1 + BOX_ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
 
     def degree(self, fitted: Preprocessor) -> int:
         """The degree of the target's trend: that of its field's, and at least 1."""
