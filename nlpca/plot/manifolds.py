@@ -17,7 +17,7 @@ from nlpca.options import check_choice
 from nlpca.plot import canvas
 from nlpca.plot.callouts import Callouts
 from nlpca.plot.canvas import GREY, RED, Where, require
-from nlpca.plot.style import Style, StyleOptions, plain
+from nlpca.plot.style import Style, StyleOptions, in_power_of_ten, plain
 
 _PLANES = [[0, 1], [1, 2], [0, 2], [0, 1, 2]]
 # The three PCs that axes show, so that a further curve is drawn over the same ones.
@@ -163,7 +163,12 @@ def basis_mark(axes: Sequence[Any], basis: str | None) -> str | None:
 
 def name_axes(view: Any, names: list[str]) -> None:
     """Label two or three axes, leaving a 3-D box room for its labels."""
-    view.set(**dict(zip(("xlabel", "ylabel", "zlabel"), map(plain, names), strict=False)))
+    for letter, name in zip("xyz", names, strict=False):
+        axis = getattr(view, f"{letter}axis")
+        if isinstance(view.figure, canvas.Page):  # the caller's axes may share their ticks
+            ticks, name = in_power_of_ten(axis.get_data_interval(), name)
+            axis.set_major_formatter(ticks)
+        axis.set_label_text(plain(name))
     if len(names) == 3:
         view.set_box_aspect(None, zoom=0.92)
         view.set_anchor("W")

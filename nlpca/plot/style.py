@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Any, TypedDict
 
+import numpy as np
 from matplotlib import rcParams, rcParamsDefault
 from matplotlib.colors import is_color_like
 from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import Formatter, FuncFormatter, ScalarFormatter
 from matplotlib.typing import ColorType
 
 from nlpca.errors import InputError
@@ -16,6 +18,7 @@ Color = ColorType | None
 Letters = bool | Sequence[str]
 
 PAGE_WIDTH = 7.2  # inches at the default figure.figsize: two columns of a journal
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # Matplotlib's defaults suit a single panel. These are relative to font.size.
 _COMPACT = {
     "axes.titlesize": "medium",
@@ -103,3 +106,14 @@ def size_ticks(ax: Any) -> None:
     """Give the tick labels their sizes. Those of a 3-D box's z axis follow y's."""
     ax.tick_params(labelsize=font_size("ytick.labelsize"))
     ax.tick_params("x", labelsize=font_size("xtick.labelsize"))
+    ax.yaxis.get_offset_text().set(x=-0.02, ha="right")  # or its "1e-5" would hide the title
+
+
+def in_power_of_ten(limits: Any, label: str) -> tuple[Formatter, str]:
+    """The ticks' format, and the label with any power of ten, which matplotlib writes over it."""
+    size = np.abs(limits).max()
+    if not (0 < size < 0.01 or 1e6 <= size < np.inf):
+        return ScalarFormatter(), label
+    power = int(np.floor(np.log10(size)))
+    ticks = FuncFormatter(lambda x, _: Formatter.fix_minus(f"{x / 10**power:zg}"))
+    return ticks, f"{label} \N{MULTIPLICATION SIGN}10{str(power).translate(_RAISED)}"

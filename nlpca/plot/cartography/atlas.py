@@ -27,7 +27,7 @@ from nlpca.plot.cartography.geography import (
     stipple,
 )
 from nlpca.plot.cartography.map_style import MapOptions, MapStyle
-from nlpca.plot.style import lettered, plain, size_ticks
+from nlpca.plot.style import in_power_of_ten, lettered, plain, size_ticks
 
 MOST_PANELS = 26
 _SHOWN = 0.995  # of the values lie within the scale, so that a few cells do not wash out the rest
@@ -86,6 +86,7 @@ class Scale(NamedTuple):
     def add_bar(self, mesh: Any, axes: Sequence[Any], label: str, **placing: Any) -> Any:
         """The axes of a new colour bar beside these."""
         bar = mesh.figure.colorbar(mesh, ax=axes, ticks=self.ticks, extend=self.extend, **placing)
+        bar.formatter, label = in_power_of_ten([self.norm.vmin, self.norm.vmax], label)
         bar.set_label(plain(label))
         size_ticks(bar.ax)
         return bar.ax
