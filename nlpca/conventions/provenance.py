@@ -1,5 +1,6 @@
 """The attributes that results inherit from their data."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ SIGNED_PHASES = {"phases": "positive and negative"}
 SPREAD = "standard_deviation"
 """A climatology's attribute for the standard deviation of the raw values about their time mean."""
 
+_ENSO_NAME = re.compile(r"(?<![a-z])(r?oni(?![a-z])|ni[nñ]o[\W_]?[1-4]|oceanic.ni[nñ]o)", re.I)
 _DESCRIPTION = ("units", "units_metadata", "long_name", "standard_name", "source", "base")
 
 
@@ -47,6 +49,11 @@ def phases_of(data: object) -> dict[str, str]:
     """The attribute to pass on if the phases of `data` are not El Niño and La Niña."""
     is_signed = getattr(data, "attrs", {}).get("phases") == SIGNED_PHASES["phases"]
     return dict(SIGNED_PHASES) if is_signed else {}
+
+
+def names_enso(*names: object) -> bool:
+    """Whether one of an index's names holds ONI, RONI or a Niño box."""
+    return any(_ENSO_NAME.search(str(name)) for name in names)
 
 
 def source_of(data: xr.DataArray) -> dict[str, str]:

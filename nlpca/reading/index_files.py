@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import attrs_of
+from nlpca.conventions.provenance import SIGNED_PHASES, attrs_of, names_enso
 from nlpca.conventions.stamps import with_period
 from nlpca.errors import InputError
 from nlpca.reading.field_files import open_field
@@ -73,6 +73,8 @@ def read_index(
         values are dated by the month's first day, a table's yearly values by 1 January, and a
         season such as DJF by its middle month. The attribute `look_ahead` is 1 if the file
         declares monthly values to be seasons, the ONI, the RONI or a 3-month running mean.
+        Its phases are called positive and negative, unless its heading or file name holds ONI,
+        RONI or a Niño box.
 
     Examples
     --------
@@ -99,6 +101,8 @@ def read_index(
             index, step = _from_text(text, file.stem, column, codes, day_first, century)
     except (InputError, csv.Error) as error:
         raise InputError(f"{file}: {error}") from None
+    if not names_enso(index.name, index.attrs.get("long_name"), file.stem):
+        index.attrs |= SIGNED_PHASES
     if period is None:
         return index
     return with_period(index.dropna("time"), period, by_year=step == "YS")

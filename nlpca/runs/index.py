@@ -11,7 +11,7 @@ from typing import Any
 
 import xarray as xr
 
-from nlpca.conventions.provenance import SIGNED_PHASES, phases_of
+from nlpca.conventions.provenance import SIGNED_PHASES, names_enso, phases_of
 from nlpca.conventions.units import quantity_of
 from nlpca.enso.boxes import BoxIndex, box_index, definition
 from nlpca.enso.coverage import require_monthly
@@ -42,7 +42,6 @@ _EVENT_INDICES = {
 }
 _MARGIN = 10  # degrees of latitude that are read beside a box, to tell the grid's spacing
 _SOI_NAME = re.compile(r"(?<![a-z])soi(?![a-z])|southern.oscillation", re.IGNORECASE)
-_ENSO_NAME = re.compile(r"(?<![a-z])(r?oni(?![a-z])|ni[nñ]o[\W_]?[1-4]|oceanic.ni[nñ]o)", re.I)
 
 
 def index_series(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, xr.DataArray]:
@@ -235,9 +234,10 @@ def _published(data: DataConfig, raw: xr.DataArray, notes: Notes) -> dict[str, x
     if is_dated(raw):
         with named_as_typed(["period"], "data" if TimeAxis.of(index).period else "data.index"):
             values_at(index, TimeAxis.of(raw), may_miss=True)  # refuses what cannot be paired
-    title = title or (heading if _ENSO_NAME.search(heading) else Path(name).stem)
-    if sign > 0 and not _ENSO_NAME.search(title):
+    title = title or (heading if names_enso(heading) else Path(name).stem)
+    if sign > 0 and not names_enso(title):
         return _with_signed_phases(index, title, notes)
     index = index.assign_attrs(long_name=title, warm_sign=sign)
+    index.attrs.pop("phases", None)  # the user says that it is ENSO's, even if its file does not
     is_oni = sign > 0 and TimeAxis.of(index).is_monthly
     return {"index": index, "oni": index} if is_oni else {"index": index}

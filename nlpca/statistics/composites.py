@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nlpca.conventions.provenance import attrs_of, phases_of
+from nlpca.conventions.provenance import SIGNED_PHASES, attrs_of, phases_of
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.maps import as_maps
@@ -110,9 +110,10 @@ def composites(
         _log.warning("These composites do not determine their parts. Use a higher threshold.")
     maps = {"warm": warm, "cold": cold, "antisymmetric": antisymmetric, "symmetric": symmetric}
     source, grid = pair.source, as_maps(warm, anom, pair.n_leading)
-    attrs: dict[str, Any] = {"season": label, **source, **phases_of(index)}
+    phases = SIGNED_PHASES if "mode" in index.coords else phases_of(index)  # a mode's sign is free
+    attrs: dict[str, Any] = {"season": label, **source, **phases}
     variables: dict[str, Any] = dict(counts)
-    titles = {"warm": "positive", "cold": "negative"} if phases_of(index) else {}
+    titles = {"warm": "positive", "cold": "negative"} if phases else {}
     for name, values in maps.items():
         title = f"{titles.get(name, name)} {label} composite"
         about = {"long_name": title, **attrs_of(anom, "units"), **source}

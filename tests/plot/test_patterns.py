@@ -9,6 +9,7 @@ from PIL import Image
 from nlpca import plot
 from nlpca.errors import InputError
 from nlpca.models.event_types import event_types
+from nlpca.reading.index_files import read_index
 from nlpca.statistics.analogues import analogues
 from nlpca.statistics.composites import composites
 from tests.plot.drawn import assert_fits, titles, words
@@ -186,3 +187,34 @@ def test_refusals_name_the_cause_and_leave_no_figure(anom, eof):
         with pytest.raises(InputError, match=cause):
             call()
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(("size", "power"), [(3e-5, "⁻⁵"), (3e7, "⁷")])
+def test_a_colour_bars_power_of_ten_is_in_its_label(size, power):
+    figure = plot.maps({"rain": size * by_longitude(np.arange(0.0, 360, 30))})
+    figure.draw_without_rendering()
+    bar = figure.axes[-1]
+    assert bar.get_xlabel().endswith(f"10{power}") and not bar.xaxis.get_offset_text().get_text()
+    assert ticks(bar)["2"] == pytest.approx(2 / 3 * size)
+
+
+def test_small_scores_hide_no_title_or_label(eof):
+    scores = eof.scores().copy(data=1e-6 * eof.scores().values / eof.scores().values.std(0))
+    for figure in (plot.series(scores), plot.embedding(scores)):
+        figure.draw_without_rendering()
+        view = figure.axes[0]
+        offset = view.yaxis.get_offset_text()
+        assert (offset.get_text() == "1e\N{MINUS SIGN}6") != view.get_ylabel().endswith("10⁻⁶")
+        assert offset.get_window_extent().x1 < view.bbox.x0
+
+
+@pytest.mark.parametrize(("name", "high"), [("nao", "Positive"), ("nino34", "Warm")])
+def test_a_published_index_is_warm_only_if_named_for_enso(anom, index, tmp_path, name, high):
+    index.rename("value").to_series().to_csv(tmp_path / f"{name}.csv")
+    found = composites(anom, read_index(tmp_path / f"{name}.csv"))
+    assert titles(plot.composite_maps(found))[0].split()[1] == high
+
+
+def test_a_modes_composites_are_not_warm(anom, eof):
+    found = composites(anom, eof.scores().sel(mode=1))
+    assert titles(plot.composite_maps(found))[0].split()[1] == "Positive"
