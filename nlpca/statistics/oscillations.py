@@ -17,7 +17,6 @@ from nlpca.times.pairing import values_at
 _MOST_SERIES = 100
 _LEAST_TIMES = 20
 _LEAST_SHARE = 1e-10  # of a variance; less is rounding
-_UNITS = {"annual": "years", "monthly": "months", "daily": "days"}
 
 
 def oscillation(
@@ -49,8 +48,9 @@ def oscillation(
     Returns
     -------
     xarray.Dataset
-        `p_value`, and `significant` if that is at most 0.05. `period`, in time steps, with its
-        interval from `period_low` to `period_high`; noise has a period too, which means nothing.
+        `p_value`, and `significant` if that is at most 0.05. `period` is in time steps, which its
+        `units` name, such as "7 days". Its interval is from `period_low` to `period_high`. Noise
+        has a period too, which means nothing.
         `phase` (time,) grows from -pi to pi in the plane that turns most. `amplitude` (time,) is
         the distance from the centre, where both of that plane's axes have unit variance.
 
@@ -83,7 +83,7 @@ def oscillation(
     else:
         raise InputError(f"origin must be an angle in radians or a series, not {origin!r}.")
 
-    unit = {"units": _UNITS.get(samples.step.name if samples.step else "", "time steps")}
+    unit = {"units": samples.step.units if samples.step else "time steps"}
     period, low, high = turning.period(level)
     phase = samples.label(np.angle(point * np.exp(-1j * zero)))
     variables: dict[str, Any] = {

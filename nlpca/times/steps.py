@@ -111,6 +111,14 @@ class Step:
             return f"{self.seconds / 3600:.3g}-hourly"
         return "daily" if self.seconds == DAY else f"{self.seconds / DAY:g}-day"
 
+    @property
+    def units(self) -> str:
+        """One step as a unit of time, such as "days", "7 days" or "3 months"."""
+        sizes = {"years": 12 * MONTH, "months": MONTH} if self.months else {"days": DAY}
+        unit = next((name for name, size in sizes.items() if size <= self.seconds), "hours")
+        count = self.seconds / sizes.get(unit, 3600)
+        return unit if count == 1 else f"{count:g} {unit}"
+
     def numbers(self, keys: np.ndarray) -> np.ndarray:
         """The step that each date falls in. For monthly data that is its month number."""
         counted = self._counted(keys)

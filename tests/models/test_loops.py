@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import nlpca
 from benchmarks import null_records as records
@@ -52,3 +53,13 @@ def test_the_summary_and_the_printed_model_give_the_test_of_turning():
     assert "Mode 1 is a closed loop" in str(model)
     assert f"a period of {expected['period']:.1f} months" in str(model)
     assert loop(records.bent(0), n_surrogates=19).summary()["verdict"] == "not significant"
+
+
+def test_a_loops_scores_are_angles_and_its_period_is_a_time():
+    wave = records.damped_wave(0)
+    weekly = wave.assign_coords(time=xr.date_range("2000", periods=len(wave), freq="7D"))
+    model = loop(weekly)
+    assert model.scores().units == model.transform(weekly[:5]).units == "radians"
+    assert "units" not in model.eof.scores().attrs
+    assert nlpca.plot.series(model.scores()).axes[0].get_ylabel() == "Angle (radians)"
+    assert f"a period of {7 * loop_test(model)['period']:.1f} days" in str(model)

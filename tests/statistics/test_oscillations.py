@@ -167,3 +167,12 @@ def test_the_scores_of_lagged_noise_are_refused():
     scores = nlpca.EOF(n_modes=2, lags=range(0, 25, 3)).fit_transform(records.red(0))
     with pytest.raises(nlpca.InputError, match="without lags"):
         nlpca.oscillation(scores)
+
+
+@pytest.mark.parametrize(
+    ("freq", "units"),
+    [("YS", "years"), ("QS", "3 months"), ("MS", "months"), ("7D", "7 days"), ("6h", "6 hours")],
+)
+def test_the_period_names_its_time_step(freq, units):
+    period = nlpca.oscillation(dated(ELLIPSE.values[:200], freq))["period"]
+    assert period.item() == pytest.approx(25, rel=0.05) and period.units == units

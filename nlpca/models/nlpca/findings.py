@@ -85,13 +85,15 @@ def loop_findings(test: Row) -> str:
     """The result of `loop_test`, in sentences."""
     if np.isnan(test["p_value"]):
         return "It is untested: only mode 1 is, given 20 times or more with some in a row."
-    p, low, high = p_text(test["p_value"]), test["period_low"], test["period_high"]
+    p = p_text(test["p_value"])
     if test["p_value"] > SIGNIFICANCE_LEVEL:
         return (
             "Any cycle may be chance: the PCs turn in one direction no more than noise can "
             f"({p}). A standing oscillation, which does not turn, would not show."
         )
-    period = f"{test['period']:.1f} {test['unit']} (90% interval: {low:.1f} to {high:.1f})"
+    length, unit = test["unit"].split() if test["unit"][0].isdigit() else (1, test["unit"])
+    best, low, high = (float(length) * test[key] for key in ("period", "period_low", "period_high"))
+    period = f"{best:.1f} {unit} (90% interval: {low:.1f} to {high:.1f})"
     pace = "no clear period" if np.isnan(low) else f"a period of {period}"
     follows = "follows" if test["locking"] >= _LEAST_LOCKING else "does not follow"
     return f"The PCs turn in one direction ({p}), with {pace}. Mode 1 {follows} that cycle."

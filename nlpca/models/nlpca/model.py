@@ -31,6 +31,7 @@ from nlpca.models.nlpca.search_options import search_grids
 from nlpca.models.reducer import Reducer
 from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess.lagged_pcs import basis_from_dataset, basis_to_dataset
+from nlpca.preprocess.layout import Samples
 from nlpca.preprocess.piles import share_at_bound
 from nlpca.preprocess.preprocessor import FieldData, as_input
 from nlpca.preprocess.several import Maps, each_field
@@ -523,6 +524,10 @@ class NLPCA(Reducer):
             n_members=self.n_members,
             selection=self.selection,
         )
+
+    def _label(self, scores: torch.Tensor, samples: Samples) -> xr.DataArray:
+        labelled = super()._label(scores, samples)
+        return labelled.assign_attrs(units="radians") if self.circular else labelled
 
     def _mode(self, mode: int) -> Mode:
         """The network that holds score number `mode`."""

@@ -64,8 +64,6 @@ class ReducerWorkflow(Workflow):
     def add_results(self, results: Results) -> None:
         model = self.run.model
         results["scores"] = model.scores()
-        if self.run.is_circular:
-            results["scores"].attrs["units"] = "radians"
         results["explained_variance_ratio"] = model.explained_variance_ratio()
         if self.run.names:
             results["explained_variance_by_field"] = model.explained_variance_by_field()
