@@ -128,7 +128,7 @@ def prepared(
         )
     if names := _to_regress_out(data):
         fitted.regress_out = [_series_named(name, data) for name in names]
-    with named_as_typed(PREPARATION_OPTIONS, group):
+    with named_as_typed(["period", *PREPARATION_OPTIONS], group):
         return fitted.fit_transform(raw, dim=sample_dim(raw)), fitted
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from nlpca.commands.evaluate import report_page
 from nlpca.commands.train import train
+from nlpca.errors import InputError
 from nlpca.report import classification_text, paper
 from nlpca.report.cautions import years_of
 from nlpca.report.data_text import methods
@@ -62,6 +63,14 @@ def test_a_run_without_an_index_says_so_once(fit, results_of, winters, caplog, c
     assert len(results.notes) == 1 and "data.index.box" in results.notes[0]
     printed = capsys.readouterr()
     assert not re.findall(f"{ENSO}|member", caplog.text + printed.err + printed.out)
+
+
+def test_winter_means_are_told_to_declare_their_period(configure, winters, tmp_path):
+    winters[::152].assign_coords(time=xr.date_range("1971", periods=35, freq="YS")).to_netcdf(
+        path := tmp_path / "means.nc"
+    )
+    with pytest.raises(InputError, match=r"write data\.period="):
+        train(configure(f"data.path={path}", "data.season=DJF"), tmp_path / "run")
 
 
 def test_the_methods_say_what_the_data_is(atlantic, fit, sst):

@@ -13,7 +13,7 @@ def test_the_run_finds_what_the_class_does(configure, evaluated, sst, sst_file, 
     expected = nlpca.CoupledModes(lag=3, prepare=nlpca.Preparation()).fit(raw).summary()
     xr.testing.assert_allclose(results["summary"].to_dataset(), expected)
     assert run.metrics["models"]["model"]["mode_1"]["p_value"] == expected.p_value[0]
-    assert "east is taken 3 months after sst" in report.text
+    assert report.text.count("east is taken 3 months after sst") == 2  # the answer, and the methods
     assert "Mode 1 is coupled beyond chance" in report.text and len(report.sources) == 3
 
 

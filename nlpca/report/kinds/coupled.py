@@ -59,6 +59,9 @@ class CoupledWorkflow(Workflow):
 
     def answer(self) -> Iterator[str]:
         yield from findings(self.run.model.summary())
+        yield from self._delay()
+
+    def _delay(self) -> Iterator[str]:
         if lag := self.run.model.lag:
             later, earlier = self.run.names[::-1] if lag > 0 else self.run.names
             delay = duration(abs(lag), step_of(self.run))
@@ -100,6 +103,7 @@ class CoupledWorkflow(Workflow):
         pcs = f"up to {n_pcs} leading principal components of each field"
         fitted = pcs if model.method == "cca" else "the two whole fields"
         yield f"We applied {_METHODS[model.method]} to {fitted}."
+        yield from self._delay()
         if model.n_surrogates:
             yield (
                 f"Each mode was tested on what the earlier ones leave of {pcs}, against "

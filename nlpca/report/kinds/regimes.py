@@ -112,7 +112,8 @@ class RegimesWorkflow(Workflow):
         yield Section("How long do they last, and what follows?", [lifetimes, table])
         if (shares := results.get("shares_by_year")) is not None:
             rows = shares.to_pandas().add_prefix("cluster ").assign(samples=shares["n_samples"])
-            table = Table("The share of each year in each cluster.", rows.reset_index(), ".0%")
+            caption = "Each cluster's share. Of winters alone, December counts with the next year."
+            table = Table(caption, rows.reset_index(), ".0%")
             yield Section("The shares by year", [table], folded=True)
 
     def methods(self, results: Results) -> Iterator[str]:
