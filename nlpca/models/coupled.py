@@ -420,7 +420,7 @@ class CoupledModes(Stored):
     def _bend_p_value(self) -> float:
         first, second = (each.sel(mode=1, drop=True) for each in self.scores().values())
         with suppress(InputError):  # the first scores have only two values
-            return float(response(second, first, self.lag)["field_p_value"])
+            return float(response(second, first, lag=self.lag)["field_p_value"])
         return np.nan
 
     def _labelled(self, scores: np.ndarray, samples: Samples) -> xr.DataArray:

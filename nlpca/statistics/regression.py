@@ -79,9 +79,9 @@ def regress(
 def response(
     field: xr.DataArray,
     series: xr.DataArray,
+    *,
     lag: int = 0,
     given: Series | None = None,
-    *,
     false_discovery_rate: float = 0.05,
 ) -> xr.Dataset:
     """Find whether a field answers a high and a low index with mirror images, or is bent.

@@ -34,7 +34,9 @@ def test_the_maps_are_those_of_least_squares_despite_gaps(record, lag):
     field, index, other = record
     field = (field + 1e5).where(np.random.default_rng(1).random(field.shape) > 0.2)
     field[:, 1, 3], other = np.nan, other.where(other.time.dt.year != 2005)
-    result = response(field.assign_attrs(units="Pa"), 3 * index + 7, lag, given={"other": other})
+    result = response(
+        field.assign_attrs(units="Pa"), 3 * index + 7, lag=lag, given={"other": other}
+    )
     g = other.shift(time=lag)
     x = index.shift(time=lag).where(g.notnull())
     x = (x - x.mean()) / x.std()
@@ -156,13 +158,14 @@ def test_the_parts_of_composites_are_tested_and_allow_for_each_cells_gaps(record
     [
         (lambda f, s: (f[:9], s), "at least 10"),
         (lambda f, s: (f, 1.0 * (s > 1)), "more than two values"),
-        (lambda f, s: (f, s, 0, 2 * s), "told apart"),
-        (lambda f, s: (f, s, 0, s.values), "given must be a series"),
-        (lambda f, s: (f, s, 0, s.expand_dims(member=2)), "members that the data lacks"),
-        (lambda f, s: (f, s, 0, s.expand_dims(cell=60)), "at most 100 terms"),
+        (lambda f, s: (f, s, 2 * s), "told apart"),
+        (lambda f, s: (f, s, s.values), "given must be a series"),
+        (lambda f, s: (f, s, s.expand_dims(member=2)), "members that the data lacks"),
+        (lambda f, s: (f, s, s.expand_dims(cell=60)), "at most 100 terms"),
         (lambda f, s: (f.where(f < 3, np.inf), s), "infinite"),
     ],
 )
 def test_bad_input_is_refused(record, change, message):
     with pytest.raises(InputError, match=message):
-        response(*change(*record[:2]))
+        field, series, *given = change(*record[:2])
+        response(field, series, given=given[0] if given else None)
