@@ -77,6 +77,11 @@ def threads_for(work: float) -> AbstractContextManager[None]:
     return all_threads() if work >= _WORTH_SPINNING else one_thread()
 
 
+def blas_threads(count: int) -> AbstractContextManager[None]:
+    """Within the block, each thread's calls to NumPy's BLAS use at most `count` threads."""
+    return _BLAS.limited(count)
+
+
 def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[work(item) for item in items]`, with each item on whichever thread is free first.
 

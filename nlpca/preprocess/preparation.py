@@ -243,7 +243,7 @@ class Preparation(Parameters):
         if self.by_member and "member" in field.dims[1:]:  # they count as a part of the map
             leading = [name for name in field.dims[:n_leading] if name != "member"]
             field, n_leading = field.transpose(*leading, ...), len(leading)
-        elif self.acts_on_time_alone:
+        elif replace(self, by_member=None).acts_on_time_alone:
             field = in_bands(field, n_leading)
             if (prepared := self._fitted_in_one_read(field, n_leading, dim)) is not None:
                 return in_order_of(raw, prepared)

@@ -76,7 +76,7 @@ def estimate(
         counts[:, batch] = sums[:, 0]
         for start in range(0, len(batch), _CELLS_AT_ONCE):
             some = slice(start, start + _CELLS_AT_ONCE)
-            coefficients[..., batch[some]] = _solved(sums[..., some], size)
+            coefficients[..., batch[some]] = _solved(sums[..., some], size, len(x))
     return Estimates(coefficients, counts)
 
 
@@ -105,7 +105,7 @@ def tested(
     }
 
 
-def _solved(sums: np.ndarray, size: int) -> np.ndarray:
+def _solved(sums: np.ndarray, size: int, n_rows: int) -> np.ndarray:
     """(1 + block, term, cell) coefficients, from each block's sums of Z'X and then of Z'y."""
     whole = sums.sum(axis=0, keepdims=True)
     by_subset = np.concatenate([whole, whole - sums]) / np.maximum(whole[0, 0], 1)
@@ -113,6 +113,9 @@ def _solved(sums: np.ndarray, size: int) -> np.ndarray:
     normal = normal.reshape(len(normal), -1, size, size)
     normal[:, 1:] += _RIDGE * np.eye(size)
     solvable, found = abs(np.linalg.det(normal[:, 0])) > _SINGULAR, np.full(products.shape, np.nan)
+    if (full := solvable & (whole[0, 0] == n_rows)).any():  # cells without gaps share their Z'X
+        inverse, solvable = np.linalg.inv(normal[full.argmax()]), solvable & ~full
+        found[full] = (products[full].swapaxes(0, 1) @ inverse.mT).swapaxes(0, 1)
     found[solvable] = np.linalg.solve(normal[solvable], products[solvable][..., None])[..., 0]
     return found.transpose(1, 2, 0)
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nlpca.threads import threads_for
 from nlpca.tiles.chunks import evenly
 from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles, compact, panels
 
@@ -68,12 +69,10 @@ class ShortRecord:
     @cached_property
     def rotated(self) -> np.ndarray:
         """L, (time, at most as many), of the rows less the first."""
-        # Rows of equal length keep the small ones clear of the large ones' rounding.
-        lengths = np.sqrt(self.gram.diagonal())
-        divisor = np.where(lengths > 0, lengths, 1)
-        values, vectors = np.linalg.eigh(self.gram / np.outer(divisor, divisor))
-        kept = values > max(-2 * values[0], 1e-14 * values[-1])  # rounding gives either sign
-        differences = lengths[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+        try:  # row 0 is all zeros
+            differences = np.pad(np.linalg.cholesky(self.gram[1:, 1:]), ((1, 0), (0, 0)))
+        except np.linalg.LinAlgError:  # there are fewer patterns than maps
+            differences = _factor_of_lower_rank(self.gram)
         return differences + differences[self.references]
 
 
@@ -91,7 +90,7 @@ class Mixture:
 
     def rotated(self) -> np.ndarray:
         """The weighted rows in the record's rotated cells, apart from a constant row."""
-        return self.mixing @ self.record.rotated
+        return _product(self.mixing, self.record.rotated)
 
     def centred(self, rows: np.ndarray, columns: np.ndarray) -> Rotation:
         """All rows in this order, centred and weighted, with these as the columns that are full."""
@@ -100,7 +99,7 @@ class Mixture:
         def maps(mixing: np.ndarray) -> np.ndarray:
             return record.maps(mixing @ centred).take(columns, axis=1) * record.weights[columns]
 
-        return Rotation(centred @ record.rotated, maps)
+        return Rotation(_product(centred, record.rotated), maps)
 
     @property
     def varies(self) -> bool:
@@ -111,7 +110,21 @@ class Mixture:
     @cached_property
     def sample(self) -> ColumnSample:
         columns, values = self.record.sample
-        return ColumnSample(columns, (self.mixing @ values).astype(values.dtype))
+        return ColumnSample(columns, _product(self.mixing, values).astype(values.dtype))
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    with threads_for(2 * left.size * right.shape[1]):
+        return left @ right
+
+
+def _factor_of_lower_rank(gram: np.ndarray) -> np.ndarray:
+    # Rows of equal length keep the small ones clear of the large ones' rounding.
+    lengths = np.sqrt(gram.diagonal())
+    divisor = np.where(lengths > 0, lengths, 1)
+    values, vectors = np.linalg.eigh(gram / np.outer(divisor, divisor))
+    kept = values > max(-2 * values[0], 1e-14 * values[-1])  # rounding gives either sign
+    return lengths[:, None] * vectors[:, kept] * np.sqrt(values[kept])
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from nlpca.errors import InputError
 from nlpca.memory import release_freed_memory
-from nlpca.threads import thread_budget
+from nlpca.threads import blas_threads, thread_budget
 
 Result = TypeVar("Result")
 
@@ -40,7 +40,6 @@ def run_pass(
         return work(items)
     import dask
     from dask.base import get_scheduler
-    from threadpoolctl import ThreadpoolController
 
     def tasks(most: int) -> list[Any]:
         count, shared = min(most, len(items)), dask.delayed(_Work(work), traverse=False)
@@ -55,12 +54,9 @@ def run_pass(
             parts = [*parts[2:], joined(*parts[:2])]
         with dask.config.set(_LARGE_GRAPHS):
             return parts[0].compute()
-    # BLAS's threads are shared out, so a limit such as OMP_NUM_THREADS holds here too.
-    blas = ThreadpoolController().select(user_api="blas")
-    allowed = thread_budget()
-    n_threads = dask.config.get("num_workers", None) or min(allowed, _MOST_THREADS)
+    n_threads = dask.config.get("num_workers", None) or min(thread_budget(), _MOST_THREADS)
     release_freed_memory()  # a sixth of a large fit's peak
-    with ThreadPoolExecutor(n_threads) as pool, blas.limit(limits=max(allowed // n_threads, 1)):
+    with ThreadPoolExecutor(n_threads) as pool, blas_threads(max(thread_budget() // n_threads, 1)):
         return reduce(join, dask.compute(*tasks(n_threads), scheduler=get_scheduler() or pool))
 
 
