@@ -8,6 +8,7 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ import xarray as xr
 
 from nlpca.threads import thread_budget
 from nlpca.tiles.chunks import finest_chunks, is_short, merged_chunks
-from nlpca.tiles.matrix import TiledMatrix, Tiles, known_of, place_tile
+from nlpca.tiles.matrix import TiledMatrix, Tiles, compact, known_of, place_tile
 from nlpca.tiles.passes import cluster_threads
 
 COMPRESSED = "compressed"
 """The key of an encoding which says that the field's files are compressed NetCDF."""
 
 _COMPRESSIONS = (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")
+_PARTS_OF_A_BAND = 16
 _BYTES_WORTH_A_PROCESS = 600_000_000  # unpacking them takes as long as starting it
 
 
@@ -63,6 +65,7 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
             merged_chunks(chunks, array.itemsize, 0),
             name=f"nlpca-{uuid.uuid4().hex}",
             meta=np.ndarray,
+            getitem=_TemporaryCopy.__getitem__,  # with its own, dask would ask for parts of bands
         )
     field = field.copy(deep=False, data=known["bands"])
     field.encoding = {key: x for key, x in field.encoding.items() if key not in _COMPRESSIONS}
@@ -115,7 +118,12 @@ class _TemporaryCopy:
     def __getitem__(self, place: Any) -> np.ndarray:
         if not hasattr(self, "file"):
             return self.array[place].compute(scheduler="synchronous")
-        return np.array(np.memmap(self.file, self.dtype, "r", shape=self.shape)[place])
+        mapped = partial(np.memmap, self.file, self.dtype, "r", shape=self.shape)
+        band = np.empty(mapped()[place].shape, self.dtype)
+        # A band touches pages all over the file, so it too is mapped a part at a time.
+        for part in np.array_split(np.arange(len(band)), min(_PARTS_OF_A_BAND, len(band))):
+            band[compact(part)] = mapped()[place][compact(part)]
+        return band
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may outlive the file, so it goes back to the array that was copied."""
