@@ -127,7 +127,10 @@ def _alpha(sst: xr.DataArray) -> tuple[float, np.ndarray]:
 
     months = sst.sel(lat=slice(-20, 20), lon=slice(140, 280)).groupby("time.month")
     anom = (months - months.mean()).drop_vars("month")
-    anom = anom - xr.polyval(anom.time, anom.polyfit("time", 2).polyfit_coefficients)
+    # The trend's terms lose their annual cycle too, which fits the two together.
+    powers = np.vander(np.linspace(-1, 1, len(anom)), 3)[:, :2].reshape(-1, 12, 2)
+    terms = (powers - powers.mean(axis=0)).reshape(-1, 2)
+    anom = anom - np.tensordot(terms, np.tensordot(np.linalg.pinv(terms), anom.values, 1), 1)
     solver = Eof(anom, weights=np.sqrt(np.cos(np.deg2rad(anom.lat.values)))[:, None])
     box = solver.eofs(neofs=2).sel(lat=slice(-5, 5), lon=slice(160, 210)).mean(("lat", "lon"))
     years = (solver.pcs(npcs=2, pcscaling=1) * np.sign(box)).values.reshape(-1, 12, 2)
