@@ -66,10 +66,11 @@ class GapFiller:
         weights = np.zeros((design.shape[1], matrix.shape[1]), matrix.dtype)
         if matrix.rotation:  # and so no gaps
             weights[:] = matrix.rotation.maps(inverse)
-        for _ in range(0 if matrix.rotation else _SWEEPS_WITH_GAPS):
-            weights, gappy = matrix.summed(partial(_regressed, design, inverse, weights))
-            if not gappy:
-                break
+        else:
+            for _ in range(_SWEEPS_WITH_GAPS):
+                weights, gappy = matrix.summed(partial(_regressed, design, inverse, weights))
+                if not gappy:
+                    break
         weights[:-1, guides], weights[-1, guides] = loadings, centre
         return cls(weights[:-1], weights[-1].astype(float), noise, guides)
 

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy.special import betaincinv
 
 from nlpca.errors import InputError
-from nlpca.tiles.chunks import evenly
+from nlpca.tiles.chunks import some_columns
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.times.axis import TimeAxis
 
@@ -30,9 +30,7 @@ def require_one_mean_state(rows: TiledMatrix, samples: TimeAxis) -> None:
     n_independent = counts.mean() / (samples.steps_per_year or 12) / _YEARS_OF_MEMORY
     if len(counts) < 2 or n_independent <= 1:
         return
-    held = rows.sample()
-    cells = TiledMatrix.of(held.values, 1) if held else rows
-    values = np.asarray(cells.select(columns=evenly(cells.shape[1], _SAMPLED_CELLS)), float)
+    values = np.asarray(some_columns(rows, _SAMPLED_CELLS), float)
     squares, axes = np.linalg.eigh(values.T @ values)
     leading = np.flatnonzero(squares > 1e-9 * squares[-1])[::-1][:_N_MODES]
     sums = np.array([np.bincount(members, pc) for pc in (values @ axes[:, leading]).T])

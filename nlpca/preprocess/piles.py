@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nlpca.preprocess.series import for_fitting
-from nlpca.tiles.chunks import evenly
+from nlpca.tiles.chunks import some_columns
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import month_number
@@ -25,8 +25,7 @@ def share_at_bound(data: Any, dim: Hashable) -> float:
     field, n_sample_axes = for_fitting(data, dim)
     matrix = TiledMatrix.of(field.data, n_sample_axes)
     rows = np.arange(min(len(matrix), _MOST_SAMPLES))
-    cells = TiledMatrix.of(held.values, 1) if (held := matrix.sample()) else matrix
-    values = np.asarray(cells.select(rows, evenly(cells.shape[1], _MOST_CELLS)))
+    values = np.asarray(some_columns(matrix, _MOST_CELLS)[rows])
     values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
     piled, time = _n_piled(values), field[field.dims[0]]
     if TimeAxis.of(time).is_monthly:

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.memory import available_memory, require_memory
-from nlpca.tiles.matrix import Chunks, chunk_slices
+from nlpca.tiles.matrix import Chunks, TiledMatrix, chunk_slices
 
 LOAD_BELOW = 500e6  # bytes
 TILE_BYTES = 42e6
@@ -27,6 +27,13 @@ _MOST_MAPS = 2500
 def evenly(size: int, most: int) -> np.ndarray:
     """At most `most` distinct positions, spread over range(size)."""
     return np.arange(size) if size <= most else np.arange(most) * size // most
+
+
+def some_columns(matrix: TiledMatrix, most: int) -> TiledMatrix:
+    """At most `most` columns from all over the matrix, of those that a pass has kept if any."""
+    if held := matrix.sample():
+        matrix = TiledMatrix.of(held.values, 1)
+    return matrix.select(columns=evenly(matrix.shape[1], most))
 
 
 def is_small(n_bytes: float) -> bool:
