@@ -72,6 +72,17 @@ def all_threads() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def only_this_thread() -> Iterator[None]:
+    """`one_thread` for a thread that works beside others, which must share nothing out either."""
+    token = _LIMITS.set((1, 0))
+    try:
+        with one_thread():
+            yield
+    finally:
+        _LIMITS.reset(token)
+
+
 def threads_for(work: float) -> AbstractContextManager[None]:
     """`all_threads` for an operation of many multiply-adds, and `one_thread` for one of few."""
     return all_threads() if work >= _WORTH_SPINNING else one_thread()

@@ -69,8 +69,7 @@ def compute_results(run: Run, config: EvaluateConfig) -> Results:
         _ = results.all_raw  # which checks it, even if this kind of model does not read it
     with regridding_notices() as notices:
         workflow.add_results(results)
-        for request in workflow.from_field:
-            request(results)
+        results.serve(workflow.from_field)
     for notice in notices:
         results.notes.add(notice)
     return results

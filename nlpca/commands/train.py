@@ -16,12 +16,13 @@ from nlpca import __version__
 from nlpca.enso.boxes import NINO_BOXES
 from nlpca.errors import InputError
 from nlpca.options import check_choice, check_count
-from nlpca.preprocess.several import each_field
+from nlpca.preprocess.layout import to_be_saved
+from nlpca.preprocess.several import by_field, each_field, first_field
 from nlpca.report.kinds import Workflow, workflow_of
 from nlpca.report.kinds.base import Training
 from nlpca.runs import board, folders, further_fields, inputs
 from nlpca.runs.config import TrainConfig, literal, typed
-from nlpca.runs.fingerprint import digest, fingerprints
+from nlpca.runs.fingerprint import Source, by_fingerprint, digest
 from nlpca.runs.index import checked_box, index_series
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run, read_config
@@ -79,15 +80,19 @@ def _fit(workflow: Workflow, folder: Path, label: str, progress: bool) -> None:
     run, notes = workflow.run, Notes()
     raw = inputs.open_fitted(run.config.data)
     run.config = replace(run.config, data=inputs.in_time_steps(run.config.data, raw, notes))
-    all_raw = further_fields.beside(raw, further_fields.open_further(run.config), raw.name)
+    further = further_fields.open_further(run.config)
+    sources = by_field(Source, further_fields.beside(raw, further, raw.name))
+    all_raw = by_field(Source.field, sources)
+    series = index_series(run.config.data, first_field(all_raw), notes)
+    run.analyses |= {name: x.to_dataset(name=name) for name, x in series.items()}
     all_fields, preparation = further_fields.prepared(run.config, all_raw)
-    run.analyses |= (taken := fingerprints(all_raw))
-    for name, series in index_series(run.config.data, raw, notes).items():
-        run.analyses[name] = series.to_dataset(name=name)
     with SummaryWriter(str(folder / folders.TENSORBOARD)) as writer:
         monitor = Monitor(progress=progress, checkpoints=folder / folders.CHECKPOINTS)
         dim = inputs.sample_dim(raw)
-        workflow.fit(Training(all_raw, all_fields, preparation, dim, monitor, writer, notes))
+        with to_be_saved():
+            workflow.fit(Training(all_raw, all_fields, preparation, dim, monitor, writer, notes))
+        taken = {name: each.fingerprint() for name, each in by_fingerprint(sources).items()}
+        run.analyses |= taken
         run.metrics = {
             "label": label,
             "kind": run.config.model["name"],

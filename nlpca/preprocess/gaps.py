@@ -4,6 +4,7 @@ The EOFs come from iterative reconstruction (Beckers and Rixen 2003), with each 
 noise as in probabilistic PCA (Tipping and Bishop 1999), so that more modes do no harm.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -57,22 +58,28 @@ class GapFiller:
     @classmethod
     def learn(cls, matrix: TiledMatrix, guides: np.ndarray, guide_values: np.ndarray) -> Self:
         """Fit to centred rows with NaN in their gaps. `guide_values` are the columns `guides`."""
+        return cls.planned(matrix, guides, guide_values)()
+
+    @classmethod
+    def planned(
+        cls, matrix: TiledMatrix, guides: np.ndarray, guide_values: np.ndarray
+    ) -> Callable[[], Self]:
+        """What finishes `learn`. A matrix with a rotation gives the rest in its next read."""
         loadings, centre, noise = _reconstruct(guide_values)
         if len(guides) == matrix.shape[1]:
-            return cls(loadings.astype(matrix.dtype), centre, noise, guides)
+            return partial(cls, loadings.astype(matrix.dtype), centre, noise, guides)
         amplitudes = _amplitudes(guide_values - centre, loadings, noise)
         design = np.column_stack([amplitudes, np.ones(len(amplitudes))]).astype(matrix.dtype)
         inverse = np.linalg.pinv(design, rcond=1e-4)
-        weights = np.zeros((design.shape[1], matrix.shape[1]), matrix.dtype)
-        if matrix.rotation:  # and so no gaps
-            weights[:] = matrix.rotation.maps(inverse)
-        else:
-            for _ in range(_SWEEPS_WITH_GAPS):
-                weights, gappy = matrix.summed(partial(_regressed, design, inverse, weights))
-                if not gappy:
-                    break
-        weights[:-1, guides], weights[-1, guides] = loadings, centre
-        return cls(weights[:-1], weights[-1].astype(float), noise, guides)
+        ordered = matrix.rotation and matrix.rotation.order(inverse)  # it then has no gaps
+
+        def finished() -> Self:
+            weights = ordered() if ordered else _regression(matrix, design, inverse)
+            weights = weights.astype(matrix.dtype, copy=False)
+            weights[:-1, guides], weights[-1, guides] = loadings, centre
+            return cls(weights[:-1], weights[-1].astype(float), noise, guides)
+
+        return finished
 
     def shifted(self, shift: np.ndarray) -> Self:
         """The same model for rows from which `shift` has been taken."""
@@ -93,6 +100,16 @@ class GapFiller:
             return estimate
 
         return matrix.map(filled)
+
+
+def _regression(matrix: TiledMatrix, design: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    """(term, column) weights of the `design`, whose pseudo-inverse is `inverse`."""
+    weights = np.zeros((design.shape[1], matrix.shape[1]), matrix.dtype)
+    for _ in range(_SWEEPS_WITH_GAPS):
+        weights, gappy = matrix.summed(partial(_regressed, design, inverse, weights))
+        if not gappy:
+            break
+    return weights
 
 
 def _regressed(

@@ -1,6 +1,9 @@
 """A field as a (sample, feature) matrix, and back."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -31,6 +34,17 @@ Matrix = np.ndarray | TiledMatrix
 _LEAST_SAMPLES = 3
 _LEAST_PRESENT = 0.1  # the share of the fitted cells' values that new data must have
 _OWN = "layout_"  # keeps this class's variables apart from the data's coordinates
+_TO_BE_SAVED = ContextVar("to_be_saved", default=False)
+
+
+@contextmanager
+def to_be_saved() -> Iterator[None]:
+    """Within the block, a fit to a field on disk also reads what saving it will need."""
+    token = _TO_BE_SAVED.set(True)
+    try:
+        yield
+    finally:
+        _TO_BE_SAVED.reset(token)
 
 
 @dataclass(eq=False)
@@ -71,8 +85,8 @@ class Layout:
     n_filled_values: int = 0
     n_dropped_times: int = 0
     # Few models ever meet new data with gaps, and learning to fill them would slow every fit. So
-    # the fitted rows stand in for the filler until it is needed, or the layout is saved or copied.
-    _filler_or_rows: GapFiller | TiledMatrix = field(init=False, repr=False)
+    # its maker stands in for the filler until it is needed, or the layout is saved or copied.
+    _filler_or_maker: GapFiller | Callable[[], GapFiller] = field(init=False, repr=False)
 
     @classmethod
     def fit(
@@ -107,9 +121,11 @@ class Layout:
         if layout.n_filled_values:
             matrix = _computed(layout._filled_and_recentred(matrix), array)
         else:
-            layout._filler_or_rows = matrix
+            layout._filler_or_maker = lambda: GapFiller.learn(matrix, *guide_columns(matrix))
         if mixture:
             matrix.rotation = mixture.centred(rows, np.flatnonzero(kept))
+            if _TO_BE_SAVED.get():
+                layout._filler_or_maker = GapFiller.planned(matrix, *guide_columns(matrix))
         return layout, matrix if array.chunks else np.asarray(matrix), samples
 
     def to_matrix(self, data: Any, *, check_range: bool = True) -> tuple[Matrix, Samples]:
@@ -180,7 +196,7 @@ class Layout:
         mask = saved[_OWN + "mask"].rename(None)
         described = json.loads(saved.attrs["field"])
         layout = cls(mask, own["weights"], own["mean"], float(own["spread"]), **described)
-        layout._filler_or_rows = GapFiller(
+        layout._filler_or_maker = GapFiller(
             own["loadings"], own["centre"], float(own["noise"]), own["guides"]
         )
         return layout
@@ -191,9 +207,9 @@ class Layout:
         return vars(self)
 
     def _filler(self) -> GapFiller:
-        if isinstance(known := self._filler_or_rows, GapFiller):
+        if isinstance(known := self._filler_or_maker, GapFiller):
             return known
-        filler = self._filler_or_rows = GapFiller.learn(known, *guide_columns(known))
+        filler = self._filler_or_maker = known()
         return filler
 
     def _centred(self, raw: TiledMatrix, scale: float = 1.0, offset: float = 0.0) -> TiledMatrix:
@@ -213,7 +229,7 @@ class Layout:
         filler = GapFiller.learn(matrix, guides, guide_values)
         filled = filler.fill(matrix, guide_values)
         shift = column_statistics(filled).total / len(filled)
-        self.mean, self._filler_or_rows = self.mean + shift / self.weights, filler.shifted(shift)
+        self.mean, self._filler_or_maker = self.mean + shift / self.weights, filler.shifted(shift)
         return filled.map(lambda _, columns, block: np.subtract(block, shift[columns], out=block))
 
     def _on_map(self, rows: xr.DataArray, weights: Any, mean: Any) -> xr.DataArray:

@@ -1,7 +1,7 @@
 """All that a report computes from the fitted field, which the run's folder does not hold.
 
-Each function is a request. A `Workflow` lists its own as `from_field`, and `evaluate` serves them
-together, after the results that need only the model. They share one prepared field,
+Each function is a request. A `Workflow` lists its own as `from_field`, and `Results.serve` takes
+them together, after the results that need only the model. They share one prepared field,
 `Results.all_fields`, which is None if the source has changed or gone; the notes then say so.
 """
 
@@ -30,6 +30,7 @@ from nlpca.times.averaging import seasonal_means
 from nlpca.times.axis import TimeAxis
 from nlpca.times.periods import season_months, season_name
 from nlpca.times.steps import MONTH
+from nlpca.validation.dated_samples import condensed_for
 
 _MOST_MODES = 3
 # Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
@@ -44,21 +45,23 @@ def phase_composites(results: Results) -> None:
             results.add_maps("phase_composites", nlpca.phase_composites(results.all_fields, angle))
 
 
-def episodes(results: Results) -> None:
-    """Analogues of a month or an event, the distances between events, and their types."""
+def analogues(results: Results) -> None:
+    """Those of a month or an event."""
     scores, wanted, events = results.observed, results.config.analogues, results.get("events")
-    field = results.field if results.has_map else None
-    if field is not None and "new_scores" in results:
-        field = joined(field, results.prepared(results.new_raw))
     if wanted.of is not None or events is not None:
         when = wanted.of or TimeAxis.of(scores).labels()[-1]
         among = events if events is not None and when in events["name"].values else None
         with nullcontext() if wanted.of else results.notes.optional("the latest analogues"):
             results["analogues"] = nlpca.analogues(
-                scores, when, n=wanted.n, field=field, events=among
+                scores, when, n=wanted.n, field=_observed_field(results), events=among
             )
+
+
+def event_types(results: Results) -> None:
+    """The distances between events, and their types."""
     if "index" not in results:
         return
+    scores, field = results.observed, _observed_field(results)
     with results.notes.optional("the comparison of events"):
         event_series(results.run)  # which says why, if the index gives no events
         if not (events := results["events"]).sizes["event"]:
@@ -128,8 +131,12 @@ def predicted_phases(results: Results) -> None:
 
 
 @gaps_unreported()
-def other_neighbour_counts(results: Results) -> None:
-    """ISOMAP's residual variance at a quarter to four times its k, unless k was searched."""
+def patterns_and_other_neighbour_counts(results: Results) -> None:
+    """`patterns`, and ISOMAP's residual variance at a quarter to four times an unsearched k.
+
+    They are one request, since both follow from one Gram matrix.
+    """
+    patterns(results)
     model, own = results.run.model, results["residual_variance"]
     if "n_neighbors" in own.dims or (fields := results.all_fields) is None:
         return
@@ -140,11 +147,12 @@ def other_neighbour_counts(results: Results) -> None:
             "as model.n_neighbors.",
         )
         return
-    curves = {model.n_neighbors_: own}
-    counts = {max(2, round(model.n_neighbors_ * factor)) for factor in (0.25, 0.5, 2, 4)}
+    curves, model = {(fitted := model.n_neighbors_): own}, replace(model, prepare=None)
+    fields = condensed_for(model, fields)
+    counts = {max(2, round(fitted * factor)) for factor in (0.25, 0.5, 2, 4)}
     for count in sorted(counts - set(curves)):
         with results.notes.optional(f"the residual variance with {count} neighbours"):
-            other = replace(model, n_neighbors=count, prepare=None)
+            other = replace(model, n_neighbors=count)
             curves[count] = other.fit(fields, results.sample_dim).residual_variance()
     results["residual_variance"] = xr.concat([curves[k] for k in sorted(curves)], "n_neighbors")
 
@@ -184,6 +192,14 @@ def add_pca(results: Results, eof: Any) -> None:
     results["pcs"], results["eof_shares"] = eof.scores(), eof.explained_variance_ratio()
     results.add_maps("eofs", eof.components())
     results.add_maps("eof_patterns", eof.patterns())
+
+
+def _observed_field(results: Results) -> xr.DataArray | None:
+    """The maps of `results.observed`."""
+    field = results.field if results.has_map else None
+    if field is None or "new_scores" not in results:
+        return field
+    return joined(field, results.prepared(results.new_raw))
 
 
 def _moments_with(field: xr.DataArray, fits: list[tuple[Any, int]]) -> list[list[xr.DataArray]]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins import projector
 from torch.utils.tensorboard import SummaryWriter
 
 from nlpca.runs.config import TrainConfig
@@ -40,6 +42,7 @@ def log_figures(writer: SummaryWriter, images: dict[str, bytes]) -> None:
 
 def log_embeddings(writer: SummaryWriter, results: Results) -> None:
     """Scores for the projector, which can colour them by phase."""
+    config, logs = projector.ProjectorConfig(), Path(writer.log_dir)
     for name in sorted(results.keys() & {"scores", "pcs"}):
         scores = results[name]
         points = scores.reset_coords(drop=True).stack(point=scores.dims[:-1]).dropna("point")
@@ -48,8 +51,13 @@ def log_embeddings(writer: SummaryWriter, results: Results) -> None:
         if "phase" in results:
             with results.notes.optional(f"the phases of the {name} in TensorBoard's projector"):
                 labels["phase"] = labels_at(results["phase"], TimeAxis.of(points)).values
-        rows = labels.astype(str).values.tolist()
-        writer.add_embedding(points.values.T, rows, tag=name, metadata_header=list(labels))
+        # `add_embedding` would open its file anew for each sample.
+        tensors, metadata = (f"00000/{name}/{part}.tsv" for part in ("tensors", "metadata"))
+        (logs / tensors).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(logs / tensors, points.values.T, "%.9g", "\t")
+        labels.astype(str).to_csv(logs / metadata, sep="\t", index=False)
+        config.embeddings.add(tensor_name=name, tensor_path=tensors, metadata_path=metadata)
+    projector.visualize_embeddings(str(logs), config)
 
 
 def log_curves(writer: SummaryWriter, tag: str, values: Any, step: str) -> None:

@@ -186,8 +186,8 @@ def _monthly(data: DataConfig, raw: xr.DataArray, region: dict[str, Any]) -> xr.
     """Another region of the fitted file, as monthly means if it is finer."""
     resample = "monthly" if TimeAxis.of(raw).is_submonthly else data.resample
     is_whole = (data.lat, data.lon, data.time, data.cell_area) == (None,) * 4
-    if is_whole and resample == data.resample:  # a compressed file is then not unpacked again
-        return select_region(raw, **region)
+    if is_whole and resample == data.resample:  # which holds the region, and is read anyway
+        return raw
     return open_raw(replace(data, **region, cell_area=None, resample=resample))
 
 

@@ -1,8 +1,10 @@
 """Every labelled result of a run, by the name of its group in results.nc."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from nlpca.runs.config import DataConfig, EvaluateConfig, FileConfig, literal, t
 from nlpca.runs.fingerprint import is_unchanged
 from nlpca.runs.notes import Notes
 from nlpca.runs.run import Run
+from nlpca.tiles.chunks import is_read_here
+from nlpca.tiles.convoy import in_convoy, shared
 from nlpca.times.pairing import values_at
 from nlpca.times.periods import PERIOD
 
@@ -47,6 +51,23 @@ class Results(dict[str, Any]):
         self.notes.leave_out(what, f"It needs {needed}.")
         return False
 
+    def serve(self, requests: Sequence[Callable[["Results"], None]]) -> None:
+        """Add what the requests compute from the fitted field. One on disk is read once for all.
+
+        They may then run side by side, so none can use what another adds.
+        """
+        if not requests or self.field is None or not is_read_here(self.raw):
+            for request in requests:
+                request(self)
+            return
+        before, copies = dict(self), [copy(self) for _ in requests]
+        for own in copies:
+            own.notes = Notes()
+        in_convoy([partial(request, own) for request, own in zip(requests, copies, strict=True)])
+        for own in copies:
+            self.update({name: x for name, x in own.items() if x is not before.get(name)})
+            self.notes += own.notes
+
     def add_maps(self, name: str, maps: Maps) -> None:
         """Keep a model's maps under `name`, which always holds those of one field at one lag.
 
@@ -72,7 +93,7 @@ class Results(dict[str, Any]):
                 source = config.data.path or "The simulated data"
                 further = ", or the file of a further field," if config.fields else ""
                 raise InputError(f"{source}{further} has changed since the run was trained.")
-            return raw
+            return by_field(shared, raw)
         self.lacks_source = True
         return None
 
@@ -84,7 +105,7 @@ class Results(dict[str, Any]):
         fields: dict[str, xr.DataArray] = {}
         for each in self.run.preprocessors:
             fields |= each.prepared(self.all_raw, check_range=False)
-        return fields if self.run.names else first_field(fields)
+        return by_field(shared, fields if self.run.names else first_field(fields))
 
     @property
     def raw(self) -> xr.DataArray | None:

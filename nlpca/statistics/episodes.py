@@ -12,6 +12,8 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import named
 from nlpca.notices import report_dropped
 from nlpca.options import check_choice
+from nlpca.tiles.chunks import loaded
+from nlpca.tiles.sums import mean_map
 from nlpca.times.axis import TimeAxis
 from nlpca.times.calendar import WRITTEN_MONTH, describe_span, keys_of_span, month_number
 from nlpca.times.pairing import dated_axis, values_at
@@ -117,7 +119,7 @@ class Episodes:
         wanted = np.concatenate([self.rows[n] for group in groups for n in group])
         rows, places = np.unique(wanted, return_inverse=True)
         times = replace(self.axis, time=self.axis.time[rows], steps=self.axis.steps[rows])
-        maps = values_at(field, times, may_miss=True).compute()
+        maps = loaded(values_at(field, times, may_miss=True).transpose("time", ...))
         if (absent := maps.isnull().all(set(maps.dims) - {"time"}).values[places]).any():
             raise InputError(
                 f"The field covers {describe_span(field['time'])} and lacks "
@@ -127,10 +129,14 @@ class Episodes:
         attrs |= attrs_of(field, "long_name", "units", "source")
 
         def composite(group: Any) -> xr.DataArray:
-            own = (maps.isel(time=np.searchsorted(rows, self.rows[n])) for n in group)
-            means = [each.astype(float).mean("time") for each in own]
-            mean = xr.concat(means, "episode", coords="minimal", compat="override").mean("episode")
-            return mean.drop_attrs(deep=False).assign_attrs(attrs)
+            means = [mean_map(maps.values[np.searchsorted(rows, self.rows[n])]) for n in group]
+            mean = mean_map(np.array(means)).reshape(maps.shape[1:])
+            return (
+                maps.isel(time=0, drop=True)
+                .copy(data=mean)
+                .drop_attrs(deep=False)
+                .assign_attrs(attrs)
+            )
 
         return [composite(group) for group in groups]
 

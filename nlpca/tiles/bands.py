@@ -6,8 +6,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ COMPRESSED = "compressed"
 
 _COMPRESSIONS = (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")
 _PARTS_OF_A_BAND = 16
-_BYTES_WORTH_A_PROCESS = 600_000_000  # unpacking them takes as long as starting it
+_BYTES_WORTH_A_PROCESS = 400_000_000  # unpacking them takes as long as starting it
 
 
 def is_compressed(field: xr.DataArray) -> bool:
@@ -56,8 +55,7 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
         whole_series = [(size,) for size in array.shape[:n_leading]]
         chunks = (*whole_series, *finest_chunks(array.shape[n_leading:]))
         try:
-            with _unpacking(field):
-                copy = _TemporaryCopy(array.copy(), n_leading)
+            copy = _TemporaryCopy(array.copy(), n_leading, is_compressed(field))
         except OSError:  # an error of the field's own files comes again at the next read
             return field
         known["bands"] = dask.array.from_array(
@@ -77,24 +75,39 @@ def _is_short_on_disk(array: Any, n_leading: int) -> bool:
     return hasattr(array, "dask") and n_leading > 0 and is_short(n_maps, array.size // n_maps)
 
 
-@contextmanager
-def _unpacking(field: xr.DataArray) -> Iterator[None]:
-    """NetCDF unpacks on one thread of a process, so a large compressed field gets processes."""
-    count = min(thread_budget(), field.nbytes // _BYTES_WORTH_A_PROCESS)
-    if count < 2 or not is_compressed(field):
-        yield
-        return
-    import dask
+def _written(path: Path, shape: tuple[int, int], tiles: Tiles) -> list[np.ndarray]:
+    for rows, columns, values in tiles:
+        # Mapped pages count as the process's memory, so each tile maps the file anew.
+        place_tile(np.memmap(path, values.dtype, "r+", shape=shape), rows, columns, values)
+    return []
+
+
+def _with_processes(work: Callable[[Tiles], Any], matrix: TiledMatrix, count: int) -> None:
+    """NetCDF unpacks on one thread of a process, so `count` more take tiles from the other end."""
     from joblib.externals.loky import ProcessPoolExecutor  # which does not rerun the user's script
 
-    with ProcessPoolExecutor(count) as pool, dask.config.set(scheduler=pool, num_workers=count):
-        yield
+    def on_tile(i: int, j: int) -> None:
+        work([(matrix.row_parts[i], matrix.column_parts[j], matrix.read(i, j))])
+
+    places, pool = (
+        np.ndindex(len(matrix.row_parts), len(matrix.column_parts)),
+        ProcessPoolExecutor(count),
+    )
+    try:
+        offered = {place: pool.submit(on_tile, *place) for place in places}
+        for place, future in reversed(offered.items()):
+            if future.cancel():
+                on_tile(*place)
+            else:
+                future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 class _TemporaryCopy:
     """An array in a file that goes when nothing refers to it any more."""
 
-    def __init__(self, array: Any, n_leading: int) -> None:
+    def __init__(self, array: Any, n_leading: int, is_packed: bool) -> None:
         self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
         folder, matrix = tempfile.mkdtemp(prefix="nlpca-"), TiledMatrix.of(array, n_leading)
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
@@ -105,13 +118,12 @@ class _TemporaryCopy:
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(self.file.fileno(), 0, array.nbytes)
 
-        def write(tiles: Tiles) -> list[np.ndarray]:
-            for tile in tiles:
-                # Mapped pages count as the process's memory, so each tile maps the file anew.
-                place_tile(np.memmap(path, matrix.dtype, "r+", shape=matrix.shape), *tile)
-            return []
-
-        matrix.summed(write)
+        write = partial(_written, path, matrix.shape)
+        n_helpers = min(thread_budget() - 1, array.nbytes // _BYTES_WORTH_A_PROCESS)
+        if is_packed and n_helpers:
+            _with_processes(write, matrix, n_helpers)
+        else:
+            matrix.summed(write)
         # An open file needs no name, and without one it goes even if the process is killed.
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -14,6 +14,7 @@ import xarray as xr
 
 from nlpca.memory import available_memory, require_memory
 from nlpca.tiles.matrix import Chunks, TiledMatrix, chunk_slices
+from nlpca.tiles.passes import cluster_threads
 
 LOAD_BELOW = 500e6  # bytes
 TILE_BYTES = 42e6
@@ -51,7 +52,7 @@ def load_or_chunk(field: xr.DataArray, *, load: bool | None = None) -> xr.DataAr
     if field.variable._in_memory:
         return field
     if is_small(field.nbytes) if load is None else load:
-        return field.compute()
+        return loaded(field)
     chunks = field.chunks or _stored_chunks(field)
     merged = merged_chunks(
         chunks, field.dtype.itemsize, field.dims.index("time") if "time" in field.dims else 0
@@ -66,6 +67,14 @@ def load_or_chunk(field: xr.DataArray, *, load: bool | None = None) -> xr.DataAr
     )
 
 
+def loaded(field: xr.DataArray) -> xr.DataArray:
+    """`field.compute()`, but with its tiles read by a pass, and so in order."""
+    if field.chunks is not None and field.ndim > 1 and field.size:
+        values = np.asarray(TiledMatrix.of(field.data, 1)).reshape(field.shape)
+        field = field.copy(deep=False, data=np.require(values, requirements="W"))
+    return field.compute()
+
+
 def map_tiles(change: Callable[[np.ndarray, tuple[slice, ...]], np.ndarray], array: Any) -> Any:
     """`change(values, place)` of each tile, lazily for a dask array. Shape and type must stay."""
     if isinstance(array, np.ndarray):
@@ -73,6 +82,24 @@ def map_tiles(change: Callable[[np.ndarray, tuple[slice, ...]], np.ndarray], arr
     places = [chunk_slices(sizes) for sizes in array.chunks]
     placed, name = partial(_placed, picklable(change), places), f"nlpca-{uuid.uuid4().hex}"
     return array.map_blocks(placed, name=name, meta=np.empty((0,) * array.ndim, array.dtype))
+
+
+def is_read_here(field: xr.DataArray) -> bool:
+    """Whether the field is on disk, and read by this process and not by a cluster."""
+    return field.chunks is not None and not cluster_threads()
+
+
+def read_by(field: xr.DataArray, read: Callable[[tuple[int, ...]], np.ndarray]) -> xr.DataArray:
+    """The field on disk, with each tile fetched by `read` of its numbers along the axes."""
+    import dask.array
+
+    tiles = dask.array.map_blocks(
+        partial(_numbered, picklable(read)),
+        name=f"nlpca-{uuid.uuid4().hex}",
+        chunks=field.chunks,
+        meta=np.empty((0,) * field.ndim, field.dtype),
+    )
+    return field.copy(deep=False, data=tiles)
 
 
 def picklable(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
@@ -84,6 +111,10 @@ def picklable(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
 
 def _placed(change: Callable, places: list, block: np.ndarray, block_id: tuple = ()) -> np.ndarray:
     return change(block, tuple(axis[i] for axis, i in zip(places, block_id, strict=True)))
+
+
+def _numbered(read: Callable, block_id: tuple = ()) -> np.ndarray:
+    return read(block_id)
 
 
 def finest_chunks(shape: tuple[int, ...]) -> Chunks:

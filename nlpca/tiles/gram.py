@@ -6,7 +6,7 @@ cells rotated, and P L has the same PCs and distances as P X W. Only maps need X
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -15,11 +15,12 @@ import numpy as np
 
 from nlpca.threads import threads_for
 from nlpca.tiles.chunks import evenly
-from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles, compact, panels
+from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles, compact
 
 _SAMPLED_CELLS = 2039  # a prime, so as not to keep step with longitudes
 _PANEL_CELLS = 8192  # enough for a matrix product to run at its full rate
-_PROBE_STEP = 37  # between the cells that decide a panel's precision
+_ROWS_IN_CACHE = 32
+_PROBE_STEP = 67  # between the cells that decide a panel's precision
 _MOST_DRIFT = 30  # red noise that keeps 0.9 of its anomaly from month to month has 5
 
 
@@ -112,6 +113,12 @@ class Mixture:
         columns, values = self.record.sample
         return ColumnSample(columns, _product(self.mixing, values).astype(values.dtype))
 
+    @classmethod
+    def of_itself(cls, record: ShortRecord, mean: np.ndarray) -> Self:
+        made = cls(record, np.eye(len(record.matrix)), mean)
+        made.sample = record.sample
+        return made
+
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     with threads_for(2 * left.size * right.shape[1]):
@@ -136,14 +143,19 @@ def _first_read(
     tiles: Tiles,
 ) -> list:
     gram, maps, kept = np.zeros((len(references), len(references))), [], []
-    mixed = _mixer(mixing, references)
-    for columns, values in _full_columns(tiles):
-        dtype = _precision(values[:, ::_PROBE_STEP], references)
-        differences = values.take(references, axis=0).astype(dtype, copy=False)
-        np.subtract(values, differences, out=differences)
-        maps.append((columns, mixed(values, differences)))
+    firsts, reference = np.unique(references, return_inverse=True)
+    # Each row is its difference plus its reference, so only the differences lose precision.
+    of_differences = np.where(np.isin(np.arange(len(references)), firsts), 0, mixing)
+    of_firsts = of_differences @ np.eye(len(firsts))[reference] + mixing[:, firsts]
+    for columns, tile, places in _full_columns(tiles):
+        dtype = _precision(tile[:, places[::_PROBE_STEP]], references)
+        levels = _columns_at(tile[firsts], places).astype(dtype)
+        differences = np.empty((len(tile), len(places)), dtype)
+        for rows in _row_blocks(len(tile)):
+            np.subtract(_columns_at(tile[rows], places), levels[reference[rows]], differences[rows])
+        maps.append((columns, of_firsts @ levels + of_differences.astype(dtype) @ differences))
         if (chosen := sampled[columns]).any():
-            kept.append((columns[chosen], values[:, chosen]))
+            kept.append((columns[chosen], tile[:, places[chosen]]))
         differences *= weights[columns]
         gram += differences @ differences.T
         if not np.isfinite(gram.trace()):
@@ -164,33 +176,30 @@ def _precision(values: np.ndarray, references: np.ndarray) -> np.dtype:
 
 
 def _mixed_tiles(mixing: np.ndarray, dtype: np.dtype, tiles: Tiles) -> list:
-    mixed = _mixer(mixing, np.zeros(mixing.shape[1], int))
-    return [
-        (at, mixed(values, values - values[0].astype(dtype))) for _, at, values in panels(tiles)
-    ]
+    narrow, pieces = mixing.astype(dtype), []
+    for _, columns, tile in tiles:
+        level = tile[0].astype(dtype)
+        changes = sum(narrow[:, rows] @ (tile[rows] - level) for rows in _row_blocks(len(tile)))
+        pieces.append((columns, np.outer(mixing.sum(axis=1), level) + changes))
+    return pieces
 
 
-def _full_columns(tiles: Tiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Wide panels without their empty columns: which columns are left, and their values."""
+def _full_columns(tiles: Tiles) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Wide panels of the columns that are not empty: their numbers, tile and places in it."""
     for _, part, tile in tiles:
         full = ~np.isnan(np.fmax.reduce(tile)) if np.isnan(tile[0]).any() else slice(None)
         places = np.arange(tile.shape[1])[full]
         for chosen in np.array_split(places, len(places) // _PANEL_CELLS + 1):
-            at = compact(chosen)
-            yield np.r_[part][chosen], tile[:, at] if isinstance(at, slice) else tile.take(at, 1)
+            yield np.r_[part][chosen], tile, chosen
 
 
-def _mixer(mixing: np.ndarray, references: np.ndarray) -> Callable[..., np.ndarray]:
-    """`mixing @ values`, in which only the differences from the references lose precision."""
-    firsts, rows = np.unique(references), np.arange(len(references))
-    is_first = np.isin(rows, firsts)
-    of_firsts = mixing @ (np.where(is_first, rows, references)[:, None] == firsts)
-    of_differences = np.where(is_first, 0, mixing)
+def _columns_at(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    at = compact(places)
+    return rows[:, at] if isinstance(at, slice) else rows.take(at, axis=1)
 
-    def mixed(values: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        return of_firsts @ values[firsts] + of_differences.astype(differences.dtype) @ differences
 
-    return mixed
+def _row_blocks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_IN_CACHE) for start in range(0, n_rows, _ROWS_IN_CACHE))
 
 
 def _assembled(pieces: list[tuple[Index, np.ndarray]], n_columns: int) -> np.ndarray:

@@ -31,11 +31,33 @@ class ColumnSample(NamedTuple):
     values: np.ndarray
 
 
-class Rotation(NamedTuple):
-    """A matrix A in few columns: `values @ values.T` is A A'. `maps(mixing)` is `mixing @ A`."""
+@dataclass(eq=False)
+class Rotation:
+    """A matrix A in few columns: `values @ values.T` is A A'. `read(mixing)` is `mixing @ A`."""
 
     values: np.ndarray
-    maps: Callable[[np.ndarray], np.ndarray]
+    read: Callable[[np.ndarray], np.ndarray]
+    _orders: list[tuple[np.ndarray, list]] = field(default_factory=list)
+
+    def maps(self, mixing: np.ndarray) -> np.ndarray:
+        """`mixing @ A`, in one read that also serves whatever has been ordered."""
+        orders, self._orders = self._orders, []
+        maps = self.read(np.vstack([*(ordered for ordered, _ in orders), mixing]))
+        for ordered, delivered in orders:
+            delivered.append(maps[: len(ordered)].astype(ordered.dtype))
+            maps = maps[len(ordered) :]
+        return maps
+
+    def order(self, mixing: np.ndarray) -> Callable[[], np.ndarray]:
+        """What gives `maps(mixing)` later, without a read if there has been one meanwhile."""
+        self._orders.append((mixing, delivered := []))
+
+        def collect() -> np.ndarray:
+            if not delivered:
+                self.maps(mixing[:0])
+            return delivered[0]
+
+        return collect
 
 
 @dataclass(eq=False)
@@ -61,16 +83,12 @@ class TiledMatrix:
             flat = array.reshape(shape)
             rows, columns = ([slice(0, size)] for size in shape)
             return cls(rows, columns, lambda i, j: flat[:], shape, array.dtype)
-        from dask.local import get_sync
-
         require_readable(array)
         row_axes, column_axes = array.chunks[:n_row_axes], array.chunks[n_row_axes:]
         row_ids, column_ids = (list(np.ndindex(*map(len, c))) for c in (row_axes, column_axes))
 
         def read(i: int, j: int) -> np.ndarray:
-            # An array's own `compute` would copy the block.
-            task = array.blocks[row_ids[i] + column_ids[j]].to_delayed().item()
-            block = task.compute(scheduler=get_sync)
+            block = read_block(array, row_ids[i] + column_ids[j])
             return block.reshape(math.prod(block.shape[:n_row_axes]), -1)
 
         matrix = cls(_flat_parts(row_axes), _flat_parts(column_axes), read, shape, array.dtype)
@@ -191,6 +209,13 @@ class TiledMatrix:
             operator.add,
         )
         return _assembled(pieces, self.shape, dtype or self.dtype)
+
+
+def read_block(array: Any, place: tuple[int, ...]) -> np.ndarray:
+    """One block of a dask array, on the caller's thread. Its own `compute` would copy it."""
+    from dask.local import get_sync
+
+    return array.blocks[place].to_delayed().item().compute(scheduler=get_sync)
 
 
 def known_of(array: Any) -> dict[Any, Any]:

@@ -39,7 +39,6 @@ def run_pass(
     if len(items) <= 1 or _IN_A_PASS.get():
         return work(items)
     import dask
-    from dask.base import get_scheduler
 
     def tasks(most: int) -> list[Any]:
         count, shared = min(most, len(items)), dask.delayed(_Work(work), traverse=False)
@@ -57,15 +56,21 @@ def run_pass(
     n_threads = dask.config.get("num_workers", None) or min(thread_budget(), _MOST_THREADS)
     release_freed_memory()  # a sixth of a large fit's peak
     with ThreadPoolExecutor(n_threads) as pool, blas_threads(max(thread_budget() // n_threads, 1)):
-        return reduce(join, dask.compute(*tasks(n_threads), scheduler=get_scheduler() or pool))
+        return reduce(join, dask.compute(*tasks(n_threads), scheduler=_scheduler() or pool))
 
 
 def cluster_threads() -> int:
     """How many tasks a pass has on dask's current cluster; 0 if there is none."""
-    from dask.base import get_scheduler
-
-    nthreads = getattr(getattr(get_scheduler(), "__self__", None), "nthreads", None)
+    nthreads = getattr(getattr(_scheduler(), "__self__", None), "nthreads", None)
     return max(sum(nthreads().values()), _LEAST_CLUSTER_TASKS) if nthreads else 0
+
+
+def _scheduler() -> Any:
+    """The user's choice of dask's scheduler, if any. Asking dask would import `distributed`."""
+    import dask.base
+
+    is_chosen = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    return dask.base.get_scheduler() if is_chosen else None
 
 
 def require_readable(array: Any) -> None:

@@ -211,26 +211,33 @@ def product_moments(
 ) -> np.ndarray:
     """(product, 5, column): `pair_moments` of the matrix with each `level + left @ right`.
 
-    All take one read. The (column,) `level` must be near the mean, since it guards the rounding.
+    All take one read, and leave out the rows at which any `left` is NaN. The (column,) `level`
+    must be near the mean, since it guards the rounding.
     """
     dtype, n_columns = matrix.dtype, matrix.shape[1]
-    narrow = [(left.astype(dtype), right.astype(dtype)) for left, right in factors]
+    known = ~np.isnan(np.hstack([left for left, _ in factors])).any(axis=1)
+    narrow = [(left[known].astype(dtype), right.astype(dtype)) for left, right in factors]
 
     def add_up(tiles: Tiles) -> list[np.ndarray]:
-        sums = np.zeros((len(narrow), 6, n_columns))
+        sums, rounded = np.zeros((len(narrow), 6, n_columns)), level.astype(dtype)
         for rows, columns, block in panels(tiles):
-            departures = subtract_precisely(block, level[columns], None)
-            for own, (left, right) in zip(sums, narrow, strict=True):
-                a, b = departures, left[rows] @ right[:, columns]
-                if (missing := np.isnan(a + b)).any():
-                    a, b = np.where(missing, 0, a), np.where(missing, 0, b)
-                products = [np.einsum("rc,rc->c", x, y) for x, y in ((a, a), (b, b), (a, b))]
-                own[:, columns] += [len(a) - missing.sum(axis=0), a.sum(0), b.sum(0), *products]
+            a, aa, missing = _without_gaps(block - rounded[columns])
+            count = len(a) - missing.sum(axis=0) * (len(a) // len(missing))
+            of_a = count, np.ones(len(a), dtype) @ a, aa
+            for own, (all_left, all_right) in zip(sums, narrow, strict=True):
+                left, right = all_left[rows], all_right[:, columns]
+                if len(missing) == 1:  # then the product itself need not be formed
+                    b, bb = left.sum(axis=0) @ right, ((left.T @ left @ right) * right).sum(axis=0)
+                else:
+                    product = np.where(missing, 0, left @ right)
+                    b, bb = product.sum(axis=0), np.einsum("rc,rc->c", product, product)
+                own[:, columns] += [*of_a, b, bb, (left.T @ a * right).sum(axis=0)]
         return [sums]
 
-    count, *sums = matrix.summed(add_up)[0].swapaxes(0, 1)
-    a, b, aa, bb, ab = sums / np.where(count > 0, count, np.nan)
-    return np.stack([level + a, level + b, aa - a * a, bb - b * b, ab - a * b], axis=1)
+    count, *sums = matrix.select(rows=np.flatnonzero(known)).summed(add_up)[0].swapaxes(0, 1)
+    a, aa, b, bb, ab = sums / np.where((count > 0) & ~np.isnan(sums[2]), count, np.nan)
+    means = level.astype(dtype) + a, level + b
+    return np.stack([*means, aa - a * a, bb - b * b, ab - a * b], axis=1)
 
 
 def rms(values: np.ndarray) -> float:
@@ -265,14 +272,30 @@ def _design_sums(design: np.ndarray, n_columns: int, tiles: Tiles) -> DesignSums
     terms, products = np.zeros((2, design.shape[1], n_columns), design.dtype)
     level, squares = np.full(n_columns, np.nan, design.dtype), np.zeros(n_columns)
     for rows, columns, block in panels(tiles):
-        level[columns] = np.where(terms[0, columns], level[columns], np.fmax.reduce(block))
-        values, missing = block - level[columns], np.isnan(block)
-        values[missing] = 0
-        squares[columns] += np.einsum("rc,rc->c", values, values)
+        top = np.fmax.reduce(block) if np.isnan(block[0]).any() else block[0]
+        level[columns] = np.where(terms[0, columns], level[columns], top)
+        values, own_squares, missing = _without_gaps(block - level[columns])
+        squares[columns] += own_squares
         products[:, columns] += design[rows].T @ values
-        terms[:, columns] += design[rows].T @ (~missing).astype(design.dtype)
+        if len(missing) == 1:
+            terms[:, columns] += design[rows].sum(axis=0)[:, None] * ~missing
+        else:
+            terms[:, columns] += design[rows].T @ (~missing).astype(design.dtype)
     _require_finite(squares)
     return DesignSums(level, terms, products, squares)
+
+
+def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values with their gaps set to 0, each column's sum of squares, and where the gaps were.
+
+    That last has a single row if every column is either full or empty, as at sea and on land.
+    """
+    squares = np.einsum("rc,rc->c", values, values)
+    if not (has_gaps := np.isnan(squares)).any():
+        return values, squares, has_gaps[None]
+    np.copyto(values, 0, where=(missing := np.isnan(values)))
+    is_land = (missing == has_gaps).all()
+    return values, np.einsum("rc,rc->c", values, values), has_gaps[None] if is_land else missing
 
 
 def _joined_design_sums(first: DesignSums, second: DesignSums) -> DesignSums:

@@ -7,6 +7,7 @@ import pickle
 import shutil
 import sys
 import tempfile
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from joblib.externals.loky import Future as LokyFuture
 
 import nlpca
 from nlpca.preprocess import short_records
@@ -202,8 +204,11 @@ def test_a_file_compressed_in_whole_series_is_unpacked_once_too(sst, opened, rea
 def test_a_large_compressed_file_is_unpacked_by_several_processes(sst, opened, reads, monkeypatch):
     monkeypatch.setattr(bands, "_BYTES_WORTH_A_PROCESS", 1000)
     monkeypatch.setattr(bands, "thread_budget", lambda: 2)
+    taken = Future.cancel  # the caller takes only the last tile, however slowly the others start
+    turns = iter([True])
+    monkeypatch.setattr(LokyFuture, "cancel", lambda own: next(turns, False) and taken(own))
     anom = nlpca.anomalies(opened(zlib=True)).compute()
-    assert not reads
+    assert len(reads) == 1
     xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
 
 

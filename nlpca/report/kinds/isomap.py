@@ -13,6 +13,7 @@ from nlpca.report import classification_text, source_field
 from nlpca.report.data_text import step_of
 from nlpca.report.document import Figure, Section
 from nlpca.report.kinds.embedding import EmbeddingWorkflow
+from nlpca.report.kinds.reducer import ReducerWorkflow
 from nlpca.runs import board
 from nlpca.runs.folders import MAIN_MODEL
 from nlpca.runs.results import Results
@@ -24,7 +25,11 @@ class IsomapWorkflow(EmbeddingWorkflow):
     title = method = "ISOMAP"
     estimator = Isomap
     shown_maps = "components"
-    from_field = (*EmbeddingWorkflow.from_field, source_field.other_neighbour_counts)
+    from_field = (
+        *ReducerWorkflow.from_field,
+        source_field.patterns_and_other_neighbour_counts,
+        source_field.predicted_phases,
+    )
     question = (
         "Does ISOMAP describe the field better than principal component analysis (PCA)? Both give "
         "each sample a few coordinates, its scores on the modes. PCA keeps the straight distances "

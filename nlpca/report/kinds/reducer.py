@@ -29,7 +29,8 @@ class ReducerWorkflow(Workflow):
 
     from_field: ClassVar[Requests] = (
         source_field.phase_composites,
-        source_field.episodes,
+        source_field.analogues,
+        source_field.event_types,
         source_field.regressions,
         asymmetry.add_results,
     )
