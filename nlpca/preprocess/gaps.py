@@ -56,14 +56,16 @@ class GapFiller:
     guides: np.ndarray
 
     @classmethod
-    def learn(cls, matrix: TiledMatrix, guides: np.ndarray, guide_values: np.ndarray) -> Self:
+    def learn(
+        cls, matrix: TiledMatrix, guides: np.ndarray, guide_values: np.ndarray
+    ) -> "GapFiller":
         """Fit to centred rows with NaN in their gaps. `guide_values` are the columns `guides`."""
         return cls.planned(matrix, guides, guide_values)()
 
     @classmethod
     def planned(
         cls, matrix: TiledMatrix, guides: np.ndarray, guide_values: np.ndarray
-    ) -> Callable[[], Self]:
+    ) -> Callable[[], "GapFiller"]:
         """What finishes `learn`. A matrix with a rotation gives the rest in its next read."""
         loadings, centre, noise = _reconstruct(guide_values)
         if len(guides) == matrix.shape[1]:
@@ -73,7 +75,7 @@ class GapFiller:
         inverse = np.linalg.pinv(design, rcond=1e-4)
         ordered = matrix.rotation and matrix.rotation.order(inverse)  # it then has no gaps
 
-        def finished() -> Self:
+        def finished() -> GapFiller:
             weights = ordered() if ordered else _regression(matrix, design, inverse)
             weights = weights.astype(matrix.dtype, copy=False)
             weights[:-1, guides], weights[-1, guides] = loadings, centre

@@ -166,9 +166,9 @@ def approximations(results: Results) -> None:
         why = "They compare each map with the model's at lag 0. Add that to model.lags."
         results.notes.leave_out("the variance partition and the correlation maps", why)
         return
-    fits = {("partition", ""): (model, model.n_modes)}
+    fits, eof = {("partition", ""): (model, model.n_modes)}, model.eof
     for rank in range(1, model.n_modes + 1) if results.has_map else ():
-        named = {f"{rank}-D PCA": model.eof}
+        named = {f"{rank}-D PCA": eof}
         for each in results.run.models.values():  # the first modal and the first nonmodal one
             if each.n_modes == rank or (each.modal and each.n_modes > rank):
                 named.setdefault(f"{rank}-D {'modal' if each.modal else 'nonmodal'} NLPCA", each)

@@ -56,7 +56,7 @@ class Results(dict[str, Any]):
 
         They may then run side by side, so none can use what another adds.
         """
-        if not requests or self.field is None or not is_read_here(self.raw):
+        if not requests or self.field is None or not is_read_here(first_field(self.all_raw)):
             for request in requests:
                 request(self)
             return

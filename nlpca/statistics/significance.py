@@ -24,6 +24,7 @@ _PARTS_OF_A_YEAR = 6  # with fewer years, the variance is pooled over two months
 _MOST_SUMS = 2**20  # held at once for a field in memory; there is one for each cell and term
 _BYTES_PER_SUM = 128  # with each thread's copy and the temporaries, and room to spare
 _LEAST_VALUES = 3
+_CELLS_AT_ONCE = 4096
 
 
 class Regression(NamedTuple):
@@ -49,7 +50,10 @@ def regress_columns(matrix: TiledMatrix, series: np.ndarray, axis: TimeAxis) -> 
     results = np.full((3, len(series), matrix.shape[1]), np.nan)
     for batch in column_batches(matrix, design.shape[1]):
         sums = design_sums(matrix.select(columns=batch), design)
-        results[..., batch] = _regression(sums, len(series), n_shifts)
+        for start in range(0, len(batch), _CELLS_AT_ONCE):
+            some = slice(start, start + _CELLS_AT_ONCE)
+            own = DesignSums(*(each[..., some] for each in sums))
+            results[..., batch[some]] = _regression(own, len(series), n_shifts)
     return Regression(*results)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from nlpca.memory import release_freed_memory
 from nlpca.threads import only_this_thread, thread_budget
 from nlpca.tiles.chunks import is_read_here, read_by
 from nlpca.tiles.matrix import read_block
@@ -37,8 +38,8 @@ def in_convoy(jobs: Sequence[Callable[[], None]]) -> None:
     in_order = dask.config.set(scheduler="synchronous", num_workers=1)
     with in_order, ThreadPoolExecutor(len(jobs) or 1) as pool:
         try:
-            started = [pool.submit(copy_context().run, convoy.run, *job) for job in enumerate(jobs)]
-            for job in started:
+            runs = (partial(convoy.run, number, job) for number, job in enumerate(jobs))
+            for job in [pool.submit(copy_context().run, run) for run in runs]:
                 job.result()
         finally:
             convoy.stop()
@@ -76,6 +77,7 @@ class _Convoy:
             with self.moved:
                 del self.positions[job]
                 self.moved.notify_all()
+            release_freed_memory()
 
     def wait_for_others(self, job: int, number: int) -> None:
         """The hindmost job never waits, so all come to an end."""

@@ -50,7 +50,8 @@ class Rotation:
 
     def order(self, mixing: np.ndarray) -> Callable[[], np.ndarray]:
         """What gives `maps(mixing)` later, without a read if there has been one meanwhile."""
-        self._orders.append((mixing, delivered := []))
+        delivered: list[np.ndarray] = []
+        self._orders.append((mixing, delivered))
 
         def collect() -> np.ndarray:
             if not delivered:

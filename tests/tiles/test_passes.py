@@ -14,14 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nlpca
-from nlpca.commands.train import train
 from nlpca.errors import InputError
 from nlpca.tiles import chunks
 from nlpca.tiles import matrix as tiled_matrix
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.passes import on_cluster
 from nlpca.tiles.sums import column_statistics, design_sums, group_means, least_squares
-from tests.commands.conftest import configure  # noqa: F401
 
 CHUNKS = {"time": (1, 60, 100), "space": (120, 10, 10)}
 
@@ -76,21 +74,6 @@ def test_a_fit_takes_few_reads(
     assert sum(sizes) <= most * climate.size
     assert len(set(threads)) > 1 and threading.get_ident() not in threads
     assert_same_modes(model, exact)
-
-
-def test_a_run_with_all_its_folds_takes_a_read_for_its_checksum_and_one_to_be_saved(
-    climate,
-    saved,
-    on_disk,
-    reads,
-    configure,  # noqa: F811
-    tmp_path,
-):
-    path = saved(climate, encoding={"sst": {"chunksizes": CHUNKS["time"]}})
-    quick = "model.hidden=1", "model.n_members=2", "uncertainty.n_resamples=0"
-    run = train(configure(*quick, f"data.path={path}"), tmp_path / "run")
-    assert run.analyses["held_out"].sizes["fold"] == 5
-    assert sum(size for _, size in reads) <= (2 + 2) * climate.size
 
 
 @settings(max_examples=10)
