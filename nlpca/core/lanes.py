@@ -120,6 +120,28 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def least(_: Any, lanes: Any) -> Any:
+    """The least of the lanes, of which none may be NaN."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        reduce = _llvm_function(builder, "vector.reduce.fmin", lanes, args[0].type.element, *args)
+        return builder.call(reduce, args, fastmath=("nnan",))
+
+    return lanes.dtype(lanes), generate
+
+
+@intrinsic
+def claim(_: Any, counter: Any) -> Any:
+    """Add 1 to `counter[0]`, an int64, and give what it was. No two threads get the same number."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
+@intrinsic
 def root(_: Any, lanes: Any) -> Any:
     """The square root of each lane."""
 

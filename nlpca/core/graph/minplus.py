@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nlpca.core.backend import Backend, default_backend
 from nlpca.core.devices import free_memory
-from nlpca.core.graph.minplus_numba import LANES, fill_paths, sweep_small_graphs
+from nlpca.core.graph.minplus_numba import fill_paths
 
 _SWEEPS_PER_CHECK = 8
 _MOST_SCRATCH_BYTES = 2**30
@@ -40,9 +40,7 @@ def shortest_paths(
     """
     backend = backend or default_backend(device)
     shape = len(graphs), len(graphs[0].starts) - 1, len(sources)
-    # A CPU is given several graphs at once only if they are small.
-    suits_sweeps = len(graphs) > 1 and len(sources) == LANES
-    if backend == "numba" and not suits_sweeps:
+    if backend == "numba":
         # NumPy asks for huge pages, which spares most of the page faults.
         found = np.empty(shape, np.float32)
         for paths, edges in zip(found, graphs, strict=True):
@@ -51,9 +49,6 @@ def shortest_paths(
 
     table = torch.full(shape, torch.inf, dtype=torch.float32, device=device)
     table[:, torch.from_numpy(sources).to(device), torch.arange(shape[2], device=device)] = 0
-    if backend == "numba":
-        sweep_small_graphs(table.numpy(), *_side_by_side(graphs))
-        return table
     joined = [torch.from_numpy(part).to(device) for part in _side_by_side(graphs)]
     sweeps: Callable[[int], Tensor]
     if backend == "triton":

@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from nlpca.core.kernels import threaded_kernel
+from nlpca.core.kernels import kernel
 from nlpca.core.lanes import (
-    FLOATS_PER_LINE,
     aligned_empty,
+    at_most,
     below,
+    inlined_routine,
+    least,
     loader,
     minimum,
-    prefetch,
     routine,
     store,
 )
-from nlpca.threads import thread_budget
+from nlpca.threads import share_out, thread_budget
 
 LANES = 64
-_EDGES_AHEAD = 6
+# In one wave. More would wake the threads less often, but make less use of symmetry.
+_BLOCKS_PER_THREAD = 4
+# Besides a mean edge, the horizon moves on by this share, which bounds the sweeps of a long chain.
+_HASTE = 1 / 32
 load = loader(4 * LANES)
 
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]  # as in `Edges`
@@ -31,66 +35,44 @@ def fill_paths(
 ) -> None:
     """Write the path lengths of one graph into `table`, (node, source)."""
     n_nodes, n_sources = table.shape
-    workers = min(thread_budget(), -(-n_sources // LANES))
-    reach = aligned_empty(workers, n_nodes, LANES)
-    queue = np.empty((workers, 1 << n_nodes.bit_length()), np.uint32)
-    queued = np.zeros((workers, n_nodes), np.uint8)
-    graph = starts, targets.view(np.uint32), lengths
-    for wave in range(0, n_sources, LANES * workers):
-        _fill_wave(wave, table, graph, sources, reach, queue, queued)
+    graph = starts.view(np.uint64), targets.view(np.uint32), lengths
+    mean_length = float(lengths.sum()) / max(len(lengths), 1)
+    wave_size = LANES * _BLOCKS_PER_THREAD * thread_budget()
+
+    def fill_block(first: int) -> None:
+        # Between all pairs, earlier waves have found the paths to their own nodes by symmetry.
+        settled = first - first % wave_size if n_sources == n_nodes else 0
+        due = np.full(n_nodes + -n_nodes % LANES, np.inf, np.float32)
+        scratch = aligned_empty(n_nodes, LANES), due, graph[0].copy()
+        block = sources[first : first + LANES]
+        _fill_block(table, graph, block, first, settled, mean_length, *scratch)
+
+    for wave in range(0, n_sources, wave_size):
+        share_out(fill_block, range(wave, min(wave + wave_size, n_sources), LANES))
 
 
-@threaded_kernel
-def _fill_wave(
-    thread: int,
-    n_threads: int,
-    wave: int,
-    table: np.ndarray,
-    graph: Graph,
-    sources: np.ndarray,
-    reach: np.ndarray,
-    queue: np.ndarray,
-    queued: np.ndarray,
-) -> None:
-    """Each worker takes one block of sources, counting from `wave`."""
-    # Between all pairs, earlier waves have found the paths to their own nodes by symmetry.
-    settled = wave if len(sources) == len(table) else 0
-    for worker in range(thread, len(reach), n_threads):
-        first = wave + LANES * worker
-        width = min(LANES, len(sources) - first)
-        if width > 0:
-            own, block = reach[worker], sources[first : first + width]
-            _start_block(own, table, first, width, settled)
-            _relax(own, graph, block, settled, queue[worker], queued[worker])
-            _finish_block(own, table, first, width)
+@kernel(nogil=True, error_model="numpy", _nrt=False)
+def _fill_block(
+    table: np.ndarray, graph: Graph, sources: np.ndarray, first: int, settled: int,
+    mean_length: float, reach: np.ndarray, due: np.ndarray, first_open: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill `table`'s columns from `first` on, given the paths to the first `settled` nodes.
 
-
-@threaded_kernel
-def sweep_small_graphs(
-    thread: int,
-    n_threads: int,
-    table: np.ndarray,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """Lower a (graph, node, LANES) `table` in place, for graphs that are listed side by side.
-
-    Where sources are scattered over a graph that fits the cache, a queue would hold nearly every
-    node, and sweeps to and fro are several times faster.
+    `reach` takes the lengths, (node, source). A node is `due`, to be lowered from its neighbours,
+    at about its distance from the nearest source; at infinity if no neighbour has fallen since it
+    last was. Its edges from `first_open` on lead to nodes that are not settled.
     """
-    n_nodes = table.shape[1]
-    for graph in range(thread, len(table), n_threads):
-        fell, backwards = True, False
-        while fell:
-            fell, backwards = False, not backwards
-            for place in range(n_nodes):
-                node = graph * n_nodes + (n_nodes - 1 - place if backwards else place)
-                best = load(table, node * LANES)
-                for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
-                    best = minimum(load(table, targets[edge] * LANES) + lengths[edge], best)
-                fell |= below(best, load(table, node * LANES)) != 0
-                store(table, node * LANES, best)
+    starts, targets, _ = graph
+    _start_block(reach, table, first, len(sources), settled)
+    for lane, source in enumerate(sources):
+        reach[source, lane] = 0
+    for node in range(settled, len(reach)):
+        while first_open[node] < starts[node + 1] and targets[first_open[node]] < settled:
+            first_open[node] += np.uint64(1)
+        _lower(reach, graph, node, starts[node], first_open[node])
+        _alert(reach, graph, node, first_open[node], due)
+    _relax(reach, graph, settled, mean_length, due, first_open)
+    _finish_block(reach, table, first, len(sources))
 
 
 @routine
@@ -108,44 +90,60 @@ def _start_block(
 
 @routine
 def _relax(
-    reach: np.ndarray,
-    graph: Graph,
-    sources: np.ndarray,
-    settled: int,
-    queue: np.ndarray,
-    queued: np.ndarray,
-) -> None:
-    """Pass each node's lengths along its edges, breadth first, again whenever one has fallen."""
-    starts, targets, lengths = graph
-    wrap = len(queue) - 1
-    for node in range(settled):
-        queue[node] = node
-    head, tail = 0, settled
-    for lane in range(len(sources)):
-        reach[sources[lane], lane] = 0
-        queue[tail] = sources[lane]
-        queued[sources[lane]] = 1
-        tail += 1
+    reach: np.ndarray, graph: Graph, settled: int, mean_length: float, due: np.ndarray,
+    first_open: np.ndarray,
+) -> None:  # fmt: skip
+    """Sweep to and fro over the nodes that are due within a horizon, until none is due.
 
-    while head < tail:
-        node = queue[np.uint64(head & wrap)]
-        head += 1
-        queued[node] = 0
-        here = load(reach, node * LANES)
-        edge, first_edge = starts[node + 1] - 1, starts[node]
-        while edge >= first_edge and targets[np.uint64(edge)] >= settled:
-            target, soon = targets[np.uint64(edge)], targets[np.uint64(max(edge - _EDGES_AHEAD, 0))]
-            for lane in range(0, LANES, FLOATS_PER_LINE):
-                prefetch(reach, soon * LANES + lane)
-            there = load(reach, target * LANES)
-            offered = here + lengths[np.uint64(edge)]
-            store(reach, target * LANES, minimum(offered, there))
-            # Without a branch, which would be mispredicted about half the time.
-            fell, waiting = np.uint8(below(offered, there) != 0), queued[target]
-            queue[np.uint64(tail & wrap)] = target
-            queued[target] = waiting | fell
-            tail += fell > waiting
-            edge -= 1
+    The horizon moves out more slowly than a correction travels. So lengths are nearly final by the
+    time that they are passed on, and a node is lowered about three times, however long the paths.
+    """
+    starts, horizon, backwards = graph[0], 0.0, True
+    while True:
+        soonest = _soonest(due, settled)
+        if soonest == np.inf:
+            return
+        horizon = max(horizon, soonest) * (1 + _HASTE) + mean_length
+        backwards = not backwards
+        for n_passed in range(0, len(due) - settled, LANES):
+            tile = len(due) - LANES - n_passed if backwards else settled + n_passed
+            size = min(LANES, len(reach) - tile) if at_most(load(due, tile), horizon) else 0
+            for place in range(size):
+                node = tile + (size - 1 - place if backwards else place)
+                if due[node] <= horizon:
+                    due[node] = np.inf
+                    if _lower(reach, graph, node, first_open[node], starts[node + 1]):
+                        _alert(reach, graph, node, first_open[node], due)
+
+
+@routine
+def _soonest(due: np.ndarray, settled: int) -> float:
+    soonest = load(due, settled)
+    for tile in range(settled, len(due), LANES):
+        soonest = minimum(load(due, tile), soonest)
+    return least(soonest)
+
+
+@inlined_routine
+def _lower(reach: np.ndarray, graph: Graph, node: int, first_edge: int, end_edge: int) -> bool:
+    """Take the shorter ways to `node` along a run of its edges. Returns whether there was any."""
+    _, targets, lengths = graph
+    best = load(reach, node * LANES)
+    for edge in range(first_edge, end_edge):
+        best = minimum(load(reach, targets[edge] * LANES) + lengths[edge], best)
+    fell = below(best, load(reach, node * LANES)) != 0
+    store(reach, node * LANES, best)
+    return fell
+
+
+@inlined_routine
+def _alert(reach: np.ndarray, graph: Graph, node: int, first_edge: int, due: np.ndarray) -> None:
+    """Make the neighbours of `node` due, from `first_edge` on, if any source has reached it."""
+    starts, targets, lengths = graph
+    distance = least(load(reach, node * LANES))
+    if distance < np.inf:
+        for edge in range(first_edge, starts[node + 1]):
+            due[targets[edge]] = min(due[targets[edge]], distance + lengths[edge])
 
 
 @routine

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
 from nlpca.core.graph import minplus, minplus_numba
 from nlpca.core.graph.minplus import Edges, shortest_paths
@@ -39,11 +39,25 @@ def test_a_batch_agrees_with_dijkstra(backend, n_nodes, degree, stride, seed):
     np.testing.assert_allclose(found, np.stack(expected)[..., ::stride], rtol=1e-5)
 
 
-@pytest.mark.parametrize("workers", [2, 3, 16])
-def test_any_number_of_workers(workers, monkeypatch):
+@pytest.mark.parametrize("workers", [1, 2, 3, 16])
+@pytest.mark.parametrize("degree", [2, 5])
+def test_any_number_of_workers(workers, degree, monkeypatch):
     monkeypatch.setattr(minplus_numba, "thread_budget", lambda: workers)
-    edges, expected = random_graph(450, 5, 0)
+    monkeypatch.setattr(minplus_numba, "_BLOCKS_PER_THREAD", 1)
+    edges, expected = random_graph(450, degree, 0)
     np.testing.assert_allclose(shortest_paths([edges], np.arange(450), CPU)[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("spread", [0, 1, 8])
+def test_a_long_chain_in_any_order_with_links_of_any_size(spread):
+    rng, n_nodes = np.random.default_rng(0), 600
+    links = (spread * rng.lognormal(0, spread, n_nodes - 1)).astype(np.float32)
+    order = rng.permutation(n_nodes)
+    ends = np.r_[order[1:], order[:-1]], np.r_[order[:-1], order[1:]]
+    graph = csr_array((np.r_[links, links], ends))
+    edges = Edges(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data)
+    found = shortest_paths([edges], np.arange(n_nodes), CPU)[0]
+    np.testing.assert_allclose(found, csgraph.dijkstra(graph), rtol=1e-5)
 
 
 def test_the_plain_form_splits_its_work_to_fit_memory(monkeypatch):
