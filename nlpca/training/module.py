@@ -81,8 +81,10 @@ class BottleneckEnsemble(LightningModule):
                 if stage is problem:
                     bar.update(n_before + len(weights) - n_running - bar.n)
                 yield n_running
-                descent.advance(_BLOCK)
-                n_evaluations += _BLOCK
+                # A training curve needs a point after each short block.
+                block = _BLOCK if self.monitor.log else max(_BLOCK, descent.longest_block())
+                descent.advance(block)
+                n_evaluations += block
                 self._log_errors(problem, descent, n_evaluations)
         return _collect(problem, descent)
 

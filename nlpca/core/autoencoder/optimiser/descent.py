@@ -26,6 +26,8 @@ from nlpca.threads import all_threads
 _THINNING = 8
 _LEAST_THINNED = 512
 _PATIENCE_DIVISOR = 4
+# Weights times samples, over all evaluations, that take one core about half a second.
+_WORK_IN_A_BLOCK = 4 * 10**9
 
 
 def stages(problem: Problem) -> list[Problem]:
@@ -78,6 +80,16 @@ class Descent:
         self._is_recordable = weights.is_cuda and forms == {"triton"}
         self._is_fused = forms == {"numba"}
         self._replay: Callable[[], None] | None = None
+
+    def longest_block(self) -> int:
+        """The evaluations for which a CPU's kernel may run unattended. With other forms it is 1.
+
+        That kernel passes from a finished network to the next, so a longer block wastes nothing.
+        """
+        if not self._is_fused:
+            return 1
+        n_samples, size = self._problem.counts.shape[1], self.best_weights.shape[1]
+        return _WORK_IN_A_BLOCK // (int(self.running.sum()) * size * (n_samples + size))
 
     @torch.inference_mode()
     def advance(self, n_evaluations: int) -> None:

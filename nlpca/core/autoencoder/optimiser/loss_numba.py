@@ -103,17 +103,27 @@ def _evaluate(thread: int, n_threads: int, active: Array, work: Any, trial: Any)
 
 
 @routine
-def training_first(b: int, thread: int, work: _Workspace) -> int:
-    """Order the samples so that the gradient can skip those held out. Returns how many it needs."""
+def training_first(b: int, thread: int, work: _Workspace) -> tuple[int, int]:
+    """Order the samples: those trained on, those held out, and those that a resample omits.
+
+    Returns how many the gradient needs, and how many the errors need.
+    """
     ordered, data, counts = work[4][thread], work[5], work[6][b]
-    front, back = 0, len(counts)
+    n_training = 0
+    for count in counts:
+        n_training += count > 0
+    training, held_out, omitted = 0, n_training, len(counts) - 1
     for sample, count in enumerate(counts):
-        front, back = (front + 1, back) if count > 0 else (front, back - 1)
-        place = np.uint64(front - 1 if count > 0 else back)
-        ordered[-1, place] = count
+        if count > 0:
+            place, training = training, training + 1
+        elif count < 0:
+            place, held_out = held_out, held_out + 1
+        else:
+            place, omitted = omitted, omitted - 1
+        ordered[-1, np.uint64(place)] = count
         for i in range(len(data)):
-            ordered[i, place] = data[i, sample]
-    return -(-front // LANES) * LANES
+            ordered[i, np.uint64(place)] = data[i, sample]
+    return -(-training // LANES) * LANES, -(-held_out // LANES) * LANES
 
 
 @routine
@@ -131,14 +141,15 @@ def _lay_out(inputs: int, units: int, heads: int, circular: bool, width: int, sl
 
 
 @inlined_routine
-def evaluate(b: int, thread: int, work: _Workspace, trial: Any, n_needed: int) -> None:
-    """Fill in network `b`'s part of `trial`, once `training_first` has given `n_needed`."""
+def evaluate(b: int, thread: int, work: _Workspace, trial: Any, ends: tuple[int, int]) -> None:
+    """Fill in network `b`'s part of `trial`, once `training_first` has given the `ends`."""
     sizes, keeps_all, tapes, all_equations, ordered, _, _, widths, penalties = work
     tape, equations, width, penalty = tapes[thread], all_equations[thread], widths[b], penalties[b]
     rows = ordered[thread]
     x, y, counts = rows[: sizes[0]], rows[-1 - sizes[0] : -1], rows[-1]
     w, gradient, output = trial.weights[b], trial.gradient[b], trial.output[b]
-    net, n_samples = _lay_out(*sizes, width, 0), len(counts)
+    n_needed, n_samples = ends
+    net = _lay_out(*sizes, width, 0)
     for i in range(net.width + 1):
         for j in range(equations.shape[1]):
             equations[i, j] = 0.0
