@@ -79,7 +79,10 @@ class NLPCAEstimator:
         return self.eof_.scores_.cpu()
 
     @one_thread()
-    def fit(self, rows: Rows, timing: Timing, *, monitor: Monitor | None = None) -> Self:
+    def fit(
+        self, rows: Rows, timing: Timing, *, monitor: Monitor | None = None, tabulated: bool = True
+    ) -> Self:
+        """Unless `outcomes_` is to be `tabulated`, a mode that fails its tests trains nothing."""
         pcs = self._fit_eofs(rows, timing)
         self.blocks_ = (
             time_blocks(pcs, timing.steps, timing.steps_per_year, timing.span)
@@ -90,7 +93,8 @@ class NLPCAEstimator:
         grids = [grid.for_record(len(pcs)) for grid in self.grids]
         points = pcs.to(self.device_for(grids[0].size))
         for number, grid in enumerate(grids, 1):
-            outcome = self._fit_mode(self.task(number, points, monitor or Monitor()), grid, timing)
+            task = self.task(number, points, monitor or Monitor())
+            outcome = self._fit_mode(task, grid, timing, tabulated)
             arc_length = self.arc_length and outcome.task.architecture.bottleneck == 1
             self.modes_.append(with_scores(outcome.manifold, points, arc_length=arc_length).cpu())
             self.outcomes_.append(outcome)
@@ -170,7 +174,7 @@ class NLPCAEstimator:
             TanhNetwork(*sizes) if self.network is None else UserNetwork(*sizes, make=self.network)
         )
 
-    def _fit_mode(self, task: Task, grid: Grid, timing: Timing) -> Outcome:
+    def _fit_mode(self, task: Task, grid: Grid, timing: Timing, tabulated: bool) -> Outcome:
         significance = assess_significance(
             task.series,
             timing,
@@ -179,10 +183,12 @@ class NLPCAEstimator:
             key=task.key(Stream.SURROGATES, _SEED_OF_SURROGATES),
         )
         bend_shown = significance.p_value <= SIGNIFICANCE_LEVEL
-        found = search(task, grid, self.selection, timing.steps, bend_shown=bend_shown)
         # PCA has no angle to put in a loop's place, and the paper's rule knows no test.
-        test_decides = self.selection != "monahan" and not self.circular and found.networks
-        if significance.failure and test_decides:
+        test_decides = self.selection != "monahan" and not self.circular
+        if significance.failure and test_decides and not tabulated:
+            grid = replace(grid, widths=[])
+        found = search(task, grid, self.selection, timing.steps, bend_shown=bend_shown)
+        if significance.failure and test_decides and found.networks:
             reason, manifold = significance.failure, task.linear
         else:
             reason, manifold = found.choice.reason, chosen_manifold(task, found, self.selection)

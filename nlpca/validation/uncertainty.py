@@ -14,6 +14,7 @@ from nlpca.options import check_choice, check_count, check_share, searched
 from nlpca.preprocess.layout import Matrix
 from nlpca.preprocess.preprocessor import FieldData
 from nlpca.preprocess.rows import squared_lengths, tiled
+from nlpca.threads import one_thread
 from nlpca.tiles.chunks import evenly
 from nlpca.times.blocks import blocked_folds, fold_gap
 from nlpca.training.bootstrap import BOOTSTRAP_NETWORKS, refit_resamples
@@ -159,7 +160,7 @@ def held_out_variance(
     sums = []
     for test in blocked_folds(dated.steps, n_folds, gap=gap).test:
         training, held_out = dated.split(test, gap)
-        refit = replace(model).fit(training, str(dated.dim), monitor=monitor)
+        refit = _refitted(model, training, str(dated.dim), monitor)
         rows, samples = refit.to_rows(held_out)
         tested, estimator = test[dated.rows_of(samples)], refit.estimator_
         pcs = estimator.eof_.transform(rows).cpu()[torch.from_numpy(tested)]
@@ -179,6 +180,16 @@ def held_out_variance(
         },
         attrs={**refit.provenance, "gap": gap, "comment": HELD_OUT_CAUTION},
     )
+
+
+@one_thread()
+def _refitted(model: NLPCA, data: FieldData, dim: str, monitor: Monitor | None) -> NLPCA:
+    """The modes that `fit` would give, without the tables and the work that only they need."""
+    refit = replace(model)
+    rows = refit.fit_rows(data, dim)
+    estimator = refit.make_estimator()
+    refit.estimator_ = estimator.fit(rows, refit.timing_, monitor=monitor, tabulated=False)
+    return refit
 
 
 def _require_nlpca(model: object) -> None:

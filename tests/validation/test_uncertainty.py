@@ -54,6 +54,17 @@ def test_a_winter_is_left_out_beside_the_test_years_however_the_season_was_made(
     assert before.attrs["gap"] >= 1
 
 
+def test_a_fold_whose_tests_show_no_bend_is_pca_and_trains_no_network():
+    noise = np.random.default_rng(0).normal(size=(300, 3)) * [3, 2, 1]
+    model, trained = NLPCA(**QUICK | {"n_surrogates": 19}), []
+    monitor = nlpca.Monitor(log=lambda tag, *_: trained.append(tag))
+    result = nlpca.held_out_variance(model, noise, n_folds=2, monitor=monitor)
+    np.testing.assert_allclose(result["nlpca_by_fold"], result["pca_by_fold"])
+    assert not trained
+    nlpca.held_out_variance(model, parabola()[1], n_folds=2, monitor=monitor)
+    assert trained
+
+
 @pytest.mark.parametrize("check", [nlpca.bootstrap, lambda m: nlpca.held_out_variance(m, None)])
 def test_a_linear_model_is_refused(check):
     with pytest.raises(nlpca.InputError, match="takes an NLPCA"):
