@@ -23,9 +23,9 @@ def pairwise_nmsd(networks: Networks, series: Tensor) -> Tensor:
     products = series.new_zeros(len(networks), len(networks))
     sums = series.new_zeros(len(networks), series.shape[1])
     for run in row_slices(len(series), networks.output[:, 0].numel(), series.device):
-        approximations = networks.approximate(series[run])
+        approximations = networks.approximate(series[run]).mT  # as they lie in memory
         products.addmm_(approximations.flatten(1), approximations.flatten(1).T)
-        sums += approximations.sum(1)
+        sums += approximations.sum(2)
     products /= len(series)
     squares = products.diagonal()
     variances = squares - (sums / len(series)).square().sum(1)
@@ -53,9 +53,9 @@ def consensus(networks: Networks, shares: Tensor, seen: Tensor, series: Tensor) 
     """
 
     def of_run(run: slice) -> tuple[Tensor, Tensor]:
-        approximations = networks.approximate(series[run])
+        approximations = networks.approximate(series[run]).mT
         mean = torch.tensordot(shares, approximations, 1)
-        return mean, (approximations - mean).square().sum((1, 2))
+        return mean.T, (approximations - mean).square().sum((1, 2))
 
     runs = by_rows(of_run, len(series), networks.output[:, 0].numel(), series.device)
     means, squares = zip(*runs, strict=True)

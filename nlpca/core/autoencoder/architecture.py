@@ -44,7 +44,7 @@ class Architecture(ABC):
         """(network, sample, leading unit) bottleneck values to (network, sample, M)."""
         missing = self.n_units - units.shape[-1]
         padded = nn.functional.pad(units, (0, missing)) if missing else units
-        return self.features(weights, width, padded) @ output
+        return (output.mT @ self.features(weights, width, padded).mT).mT
 
     @abstractmethod
     def n_weights(self, width: int) -> int:

@@ -5,6 +5,8 @@ lies nearer to any cloud of points. The likelihood of "a point on the curve plus
 can, because a longer curve spreads its probability more thinly.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +21,8 @@ _EM_STEPS = 3
 _MOST_TRAINING_SAMPLES = 256
 # In units of PC 1's variance. It keeps the covariance invertible where the data has no scatter.
 _LEAST_SCATTER = 1e-5
+# A smaller power of 2 adds nothing to 1 in float64, and CPUs are slow where it underflows.
+_LEAST_POWER = -60
 
 
 def block_log_likelihoods(
@@ -72,7 +76,8 @@ def _fit_mixture(networks: Networks, samples: Tensor, n_centres: int) -> tuple[T
     moments = samples.mT @ samples
     for _ in range(_EM_STEPS):
         precision = torch.linalg.inv_ex(scatter + _LEAST_SCATTER * identity).inverse
-        responsibilities = _closeness(samples, centres, precision).softmax(1)
+        densities, _ = _relative_densities(samples, centres, precision)
+        responsibilities = densities.div_(densities.sum(1, keepdim=True))
         cross = samples.mT @ responsibilities.mT @ centres
         own = (centres * responsibilities.sum(2, keepdim=True)).mT @ centres
         scatter = (moments - cross - cross.mT + own) / n_samples
@@ -82,10 +87,18 @@ def _fit_mixture(networks: Networks, samples: Tensor, n_centres: int) -> tuple[T
 def _log_density(samples: Tensor, centres: Tensor, precision: Tensor) -> Tensor:
     squares = ((samples @ precision) * samples).sum(2)
     log_determinant = torch.linalg.slogdet(precision).logabsdet[:, None]
-    return _closeness(samples, centres, precision).logsumexp(1) + (log_determinant - squares) / 2
+    densities, log_largest = _relative_densities(samples, centres, precision)
+    return densities.sum(1).log() + log_largest + (log_determinant - squares) / 2
 
 
-def _closeness(samples: Tensor, centres: Tensor, precision: Tensor) -> Tensor:
-    """(network, centre, sample): -(x - c)' P (x - c) / 2, without its term in x alone."""
-    pulls = centres @ precision
-    return torch.baddbmm((pulls * centres).sum(2, keepdim=True), pulls, samples.mT, beta=-0.5)
+def _relative_densities(
+    samples: Tensor, centres: Tensor, precision: Tensor
+) -> tuple[Tensor, Tensor]:
+    """(network, centre, sample) exp(-(x - c)' P (x - c) / 2), over each sample's largest.
+
+    The logarithm of that largest comes second, without its term in x alone.
+    """
+    pulls = centres @ precision / math.log(2)  # `exp2` is several times faster than `exp`
+    powers = torch.baddbmm((pulls * centres).sum(2, keepdim=True), pulls, samples.mT, beta=-0.5)
+    largest = powers.amax(1)
+    return powers.sub_(largest[:, None]).clamp_(min=_LEAST_POWER).exp2_(), largest * math.log(2)

@@ -80,7 +80,8 @@ class MeanTest:
         self, series: np.ndarray, n_leading: int, subsets: np.ndarray, trend: np.ndarray
     ) -> None:
         series = (series - series.mean(0)) / np.sqrt(series.var(0).sum())
-        self._series, self._trend, self.subsets = series, trend, subsets
+        # Samples lie last, since NumPy is slow to sum over, or pick from, short rows.
+        self._pcs, self._trend, self.subsets = series.T.copy(), trend.copy(), subsets
         self._leading, later = np.split(_axes(series, robust=True), [n_leading], axis=1)
         # Large events sway plain EOFs, and skewed noise tilts robust ones, so both must show it.
         both = [self._regress(series @ later, robust=robust) for robust in (False, True)]
@@ -115,7 +116,7 @@ class MeanTest:
 
     def filters(self, kept: np.ndarray, *, robust: bool = False) -> dict[Shape, np.ndarray]:
         """(term, sample) weights that give any values' arch and S, from the rows `kept`."""
-        rows = self._series[kept]
+        rows = self._pcs.compress(kept, axis=1).T
         axes = _axes(rows, robust=robust)[:, : self._leading.shape[1]]
         # Projecting the whole record's axes gives every subset the same signs and order.
         scores = self._leading.T @ axes @ axes.T @ rows.T
@@ -123,11 +124,11 @@ class MeanTest:
         scores /= scores.std(1, keepdims=True) + _TINY
         # Far from the centre the terms grow only linearly, or the largest event would decide alone.
         taper = np.sqrt(1 + np.square(scores).mean(0))
-        given, filters = np.vstack([self._trend[:, kept], scores]), {}
+        given, filters = np.vstack([self._trend.compress(kept, axis=1), scores]), {}
         for shape, degree in ((Shape.ARCH, 2), (Shape.S, 3)):
             terms = _left_by(given, products(list(scores), degree) / taper ** (degree - 1))
             filters[shape] = np.zeros((len(terms), len(kept)))
-            filters[shape][:, kept] = _regression(terms)
+            filters[shape][:, kept] = _solved(terms, terms)
             given = np.vstack([given, terms])
         return filters
 
@@ -162,8 +163,8 @@ def _deep_arch(pcs: np.ndarray, trend: np.ndarray, subsets: np.ndarray) -> float
     def left(angle: float, kept: np.ndarray) -> float:
         along = np.cos(angle) * first + np.sin(angle) * second
         across = np.cos(angle) * second - np.sin(angle) * first
-        line = np.array([*trend, *others, along])[:, kept]
-        return _log_share_left(np.square(along[None, kept]), across[kept], given=line)
+        line = np.array([*trend, *others, along]).compress(kept, axis=1)
+        return _log_share_left(np.square(line[-1:]), across[kept], given=line)
 
     best = min(ANGLES, key=lambda angle: left(angle, subsets[0]))
     limit = max(_DEEP, _arch_of_independent(pcs[-2:]))
@@ -187,17 +188,17 @@ def _two_arms(pcs: np.ndarray, subsets: np.ndarray) -> float:
     """p of the last PC having one peak, if a quadratic in the others gives its size."""
     leading, sizes = list(pcs[:-1]), abs(pcs[-1])
     terms = np.array([np.ones_like(sizes), *leading, *products(leading, 2)])
-    left = [_log_share_left(terms[:, kept], sizes[kept]) for kept in subsets]
+    left = [_log_share_left(terms.compress(kept, axis=1), sizes[kept]) for kept in subsets]
     return _p_below(left, np.log(1 - _TWO_ARMS))
 
 
-def _regression(terms: np.ndarray) -> np.ndarray:
-    """The (term, sample) weights that give the coefficients. An empty term gets none."""
-    return np.linalg.solve(terms @ terms.T + _TINY * terms.shape[1] * np.eye(len(terms)), terms)
+def _solved(terms: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The normal equations of (term, sample) `terms`, solved. An empty term gets no weight."""
+    return np.linalg.solve(terms @ terms.T + _TINY * terms.shape[1] * np.eye(len(terms)), moments)
 
 
 def _left_by(terms: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return values - values @ _regression(terms).T @ terms
+    return values - _solved(terms, terms @ values.T).T @ terms
 
 
 def _log_share_left(

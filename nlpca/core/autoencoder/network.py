@@ -76,13 +76,14 @@ class TanhNetwork(Architecture):
 
     def free_units(self, weights: Tensor, width: Tensor, inputs: Tensor) -> Tensor:
         net = self.layers(weights)
-        hidden = torch.tanh(inputs @ net.encoder.mT + net.encoder_bias[..., None, :])
-        return hidden @ net.bottleneck + net.bottleneck_bias[..., None, :]
+        # Samples lie on the last axis, as a CPU is several times slower along a few units.
+        hidden = torch.tanh(net.encoder @ inputs.mT + net.encoder_bias[..., None])
+        return (net.bottleneck.mT @ hidden + net.bottleneck_bias[..., None]).mT
 
     def features(self, weights: Tensor, width: Tensor, units: Tensor) -> Tensor:
         net = self.layers(weights)
-        hidden = torch.tanh(units @ net.decoder.mT + net.decoder_bias[..., None, :])
-        return torch.cat([torch.ones_like(hidden[..., :1]), hidden], dim=-1)
+        hidden = torch.tanh(net.decoder @ units.mT + net.decoder_bias[..., None])
+        return torch.cat([torch.ones_like(hidden[..., :1, :]), hidden], dim=-2).mT
 
     def reconstruct(
         self, weights: Tensor, width: Tensor, units: Tensor, targets: Tensor, shares: Tensor

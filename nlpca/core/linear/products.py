@@ -38,20 +38,21 @@ def times(matrix: Matrix, right: Tensor, squares: Tensor | None = None) -> Tenso
     n_threads = max(1, min(len(parts), thread_budget() if right.is_cpu else 1))
     # The panels of a tall matrix fill rows of their own. Those of a wide one add to all rows.
     n_sums = n_threads if len(matrix) < matrix.shape[1] else 1
-    sums = right.new_zeros(n_sums, len(matrix), right.shape[1])
+    # Transposed, as BLAS is up to twice as fast when the result's rows are long.
+    sums = right.new_zeros(n_sums, right.shape[1], len(matrix))
     sums_of_squares = right.new_zeros(n_threads, dtype=torch.float64)
 
     def multiply(thread: int) -> None:
         for rows, columns, values in parts[thread::n_threads]:
             panel = torch.as_tensor(values, dtype=right.dtype, device=right.device)
-            sums[thread % n_sums, rows].addmm_(panel, right[columns])
+            sums[thread % n_sums, :, rows].addmm_(right[columns].T, panel.T)
             if squares is not None:
                 sums_of_squares[thread] += torch.linalg.vector_norm(panel).square()
 
     share_out(multiply, range(n_threads))
     if squares is not None:
         squares += sums_of_squares.sum()
-    return sums.sum(0) if n_sums > 1 else sums[0]
+    return (sums.sum(0) if n_sums > 1 else sums[0]).T.contiguous()
 
 
 def gram_product(

@@ -47,18 +47,20 @@ def tabulate(fitted: NLPCAEstimator, samples: Samples, share_at_bound: float) ->
     n_surrogates = max(
         x.significance.whole.n_surrogates if x.significance.whole else 0 for x in outcomes
     )
-    tests = _along_modes([_significance(x, samples, n_surrogates) for x in outcomes], "surrogate")
-    summary = _along_modes(
-        [_summary(each, fitted.selection, eof_shares, share_at_bound) for each in outcomes]
-    )
+    tests = [_significance(outcome, samples, n_surrogates) for outcome in outcomes]
+    summaries = [
+        _summary(outcome, fitted.selection, eof_shares, share_at_bound)
+        | {name: test[name] for name in _ALSO_IN_SUMMARY}
+        for outcome, test in zip(outcomes, tests, strict=True)
+    ]
     networks = [_networks(outcome, eof_shares.sum()) for outcome in outcomes]
     settings, grid = [_widths(outcome, widths) for outcome in outcomes], outcomes[0].grid
     return {
         "shares": _along_modes([{"share": share} for share in shares]),
-        "summary": summary.assign(tests[_ALSO_IN_SUMMARY]),
+        "summary": _along_modes(summaries),
         "candidates": _along_modes(networks, "member", member=np.arange(grid.size)),
         "widths": _along_modes(settings, "width", "penalty", width=widths, penalty=grid.penalties),
-        "significance": tests.assign(_influence(outcomes, samples)),
+        "significance": _along_modes(tests, "surrogate").assign(_influence(outcomes, samples)),
     }
 
 
