@@ -10,10 +10,10 @@ from scipy.sparse.linalg import svds
 
 from nlpca.conventions.provenance import source_of
 from nlpca.conventions.units import quantity_of
-from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
+from nlpca.enso.coverage import IndexUnavailableError, dated_map, require_box
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field, map_dims
-from nlpca.grids.regions import Span, select_region
+from nlpca.grids.regions import Span, enclosing, select_region
 from nlpca.grids.regridding import regrid
 from nlpca.options import check_count, check_share
 from nlpca.preprocess.layout import Layout
@@ -140,7 +140,7 @@ def enso_alpha(field: xr.DataArray, *, detrend: Detrend = 2, level: float = 0.9)
 def explain_lack_of_alpha(field: xr.DataArray, cause: Exception) -> None:
     """Warn, unless the field is plainly of another quantity or place than ENSO's."""
     try:
-        select_region(field, lat=_EQUATOR, lon=_NEEDED_LON)
+        enclosing(field, _EQUATOR, _NEEDED_LON, None)
     except InputError:
         return
     if quantity_of(field) == "temperature" or "units" not in field.attrs:
@@ -168,7 +168,7 @@ class _Record:
         lat, lon = _LAT if isinstance(lat, str) else lat, _LON if isinstance(lon, str) else lon
         field = dated_map(anom, _NAME, "temperature")
         _require_equator(field)
-        _require_equator(select_region(field.isel(time=slice(2)), lat=lat, lon=lon))
+        _require_equator(field := select_region(field, lat=lat, lon=lon))
         record = cls(field, lat, lon, detrend)
         mask, (west, east) = record.layout.mask, _SIGN_LON
         lat, lon = (mask[axis].broadcast_like(mask).values[mask.values] for axis in ("lat", "lon"))
@@ -269,7 +269,7 @@ def peak_longitudes(model: Any) -> dict[str, float]:
 
 
 def _require_equator(field: xr.DataArray) -> None:
-    covered_box(field.isel(time=slice(2), missing_dims="ignore"), _NAME, _EQUATOR, _NEEDED_LON)
+    require_box(field, _NAME, _EQUATOR, _NEEDED_LON)
 
 
 def _blank(lats: np.ndarray, lons: np.ndarray, lat: Span, lon: Span) -> xr.DataArray:

@@ -57,7 +57,15 @@ def dated_map(field: xr.DataArray, name: str, quantity: Quantity | None) -> xr.D
 def covered_box(
     field: xr.DataArray, name: str, lat: tuple[float, float], lon: tuple[float, float]
 ) -> xr.DataArray:
-    """The field in a box, which its cells must span to within a grid step."""
+    """The field in a box, which it must cover."""
+    require_box(field, name, lat, lon)
+    return select_region(field, lat=lat, lon=eastwards(lon))
+
+
+def require_box(
+    field: xr.DataArray, name: str, lat: tuple[float, float], lon: tuple[float, float]
+) -> None:
+    """Raise unless the field's cells span a box to within a grid step. No value is read."""
     lats, lons = _cell_positions(field)
     lon = eastwards(lon)
     lons = east_of(lons, lon[0])
@@ -68,7 +76,6 @@ def covered_box(
             f"field ({describe_grid(field)}) does not cover closely enough. Open the file before "
             "cropping it, or read a published index with `read_index`."
         )
-    return select_region(field, lat=lat, lon=lon)
 
 
 def cells_near(field: xr.DataArray, lat: float, lon: float) -> dict[Hashable, np.ndarray]:

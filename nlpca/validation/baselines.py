@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from nlpca.enso.boxes import NINO_BOXES
-from nlpca.enso.coverage import IndexUnavailableError, covered_box, dated_map
+from nlpca.enso.coverage import IndexUnavailableError, dated_map, require_box
 from nlpca.enso.events import known_phase
 from nlpca.enso.indices import nino_index
 from nlpca.grids.regions import select_region
@@ -36,7 +36,7 @@ def baseline_index(
     prepare = prepare[name] if isinstance(prepare, Mapping) else prepare
     try:
         if raw.size > first_field(dated.for_folds).size:  # so no other cells matter to the box's
-            covered_box(dated_map(raw, "Niño-3.4", "temperature"), "Niño-3.4", *NINO_BOXES["3.4"])
+            require_box(dated_map(raw, "Niño-3.4", "temperature"), "Niño-3.4", *NINO_BOXES["3.4"])
             raw = select_region(raw, lat=(-15, 15), lon=(180, 250))
         with gaps_unreported():
             fields = _prepared_by_fold(task, dated, folds, raw, prepare) if prepare else [raw]
