@@ -17,6 +17,7 @@ from nlpca.grids.maps import labelled_like
 from nlpca.grids.regions import Span, eastwards
 from nlpca.memory import require_memory
 from nlpca.options import check_share
+from nlpca.tiles.bands import in_whole_maps
 from nlpca.tiles.chunks import is_small
 from nlpca.tiles.matrix import TiledMatrix, Tiles
 
@@ -210,8 +211,8 @@ def _averaged(
     # Joining a large field's bands into whole maps would hold all of it in memory.
     shrinks = is_small(2 * field.nbytes * new.size / shares.shape[1]) and not is_small(field.nbytes)
     if stays_lazy := field.chunks and not shrinks:
-        whole_maps = tuple(-1 if dim in old else "auto" for dim in field.dims)
-        field = field.copy(deep=False, data=field.data.rechunk(whole_maps))
+        field = field.transpose(..., *old)
+        field = field.copy(deep=False, data=in_whole_maps(field, field.ndim - len(old)))
     means = xr.apply_ufunc(
         average,
         field,

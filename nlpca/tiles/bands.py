@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 
 from nlpca.threads import thread_budget
-from nlpca.tiles.chunks import finest_chunks, is_short, merged_chunks
-from nlpca.tiles.matrix import TiledMatrix, Tiles, compact, known_of, place_tile
+from nlpca.tiles.chunks import finest_chunks, is_short, is_small, merged_chunks
+from nlpca.tiles.matrix import Chunks, TiledMatrix, Tiles, compact, known_of, place_tile
 from nlpca.tiles.passes import cluster_threads
 
 COMPRESSED = "compressed"
@@ -48,26 +48,45 @@ def in_bands(field: xr.DataArray, n_leading: int) -> xr.DataArray:
     if is_ready or not _is_short_on_disk(array, n_leading):
         return field
     if "bands" not in (known := known_of(array)):
-        if cluster_threads() or shutil.disk_usage(tempfile.gettempdir()).free < 2 * array.nbytes:
-            return field
-        import dask.array
-
         whole_series = [(size,) for size in array.shape[:n_leading]]
         chunks = (*whole_series, *finest_chunks(array.shape[n_leading:]))
-        try:
-            copy = _TemporaryCopy(array.copy(), n_leading, is_compressed(field))
-        except OSError:  # an error of the field's own files comes again at the next read
+        if (copy := _copied(field, n_leading, merged_chunks(chunks, array.itemsize, 0))) is None:
             return field
-        known["bands"] = dask.array.from_array(
-            copy,
-            merged_chunks(chunks, array.itemsize, 0),
-            name=f"nlpca-{uuid.uuid4().hex}",
-            meta=np.ndarray,
-            getitem=_TemporaryCopy.__getitem__,  # with its own, dask would ask for parts of bands
-        )
+        known["bands"] = copy
     field = field.copy(deep=False, data=known["bands"])
     field.encoding = {key: x for key, x in field.encoding.items() if key not in _COMPRESSIONS}
     return field
+
+
+def in_whole_maps(field: xr.DataArray, n_leading: int) -> Any:
+    """The field's dask array in tiles of whole maps.
+
+    Each of those would read every band, so a large field in bands is copied as by `in_bands`.
+    """
+    array = field.data.rechunk(("auto",) * n_leading + (-1,) * (field.ndim - n_leading))
+    if is_in_bands(field.data, n_leading) and not is_small(field.nbytes):
+        copy = _copied(field, n_leading, array.chunks)
+        return array if copy is None else copy
+    return array
+
+
+def _copied(field: xr.DataArray, n_leading: int, chunks: Chunks) -> Any:
+    """A dask array of a temporary copy of the field, or None if none can be made."""
+    if cluster_threads() or shutil.disk_usage(tempfile.gettempdir()).free < 2 * field.nbytes:
+        return None
+    import dask.array
+
+    try:
+        copy = _TemporaryCopy(field.data.copy(), n_leading, is_compressed(field))
+    except OSError:  # an error of the field's own files comes again at the next read
+        return None
+    return dask.array.from_array(
+        copy,
+        chunks,
+        name=f"nlpca-{uuid.uuid4().hex}",
+        meta=np.ndarray,
+        getitem=_TemporaryCopy.__getitem__,  # with its own, dask would ask for parts of tiles
+    )
 
 
 def _is_short_on_disk(array: Any, n_leading: int) -> bool:
