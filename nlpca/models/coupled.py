@@ -25,7 +25,7 @@ from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess import regressors, several
 from nlpca.preprocess.annual_cycle import cycle_terms
 from nlpca.preprocess.preprocessor import FieldData, Preprocessor, as_input
-from nlpca.preprocess.rows import tiled
+from nlpca.preprocess.rows import side_by_side, tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import Fields, Prepare
 from nlpca.statistics.jackknifed import LEAST_TIMES
@@ -136,15 +136,12 @@ class CoupledModes(Stored):
         if not isinstance(raw := as_input(data, dim), dict) or len(raw) != 2:
             raise InputError("Coupled modes need two fields by name, as in {'sst': a, 'slp': b}.")
         options: Any = {key: getattr(self, key) for key in _PREPROCESSING}
-        self.preprocessor_, rows = Preprocessor.fit(raw, sample_dim(y, dim), **options)
-        sides = [tiled(rows).select(columns=own) for own in self._columns().values()]
+        self.preprocessor_, parts = Preprocessor.fit_apart(raw, sample_dim(y, dim), **options)
+        sides = [side_by_side([parts.pop(0)], [x]) for x in self.preprocessor_.scales.values()]
         places, whiten = self._paired_rows(), self.method == "cca"
-        paired: Any = [side.select(rows=own) for side, own in zip(sides, places, strict=True)]
-        paired = [np.asarray(each) for each in paired] if isinstance(rows, np.ndarray) else paired
         n_pcs = self.n_pcs or max(_N_PCS[self.method], self.n_modes)
-        found = coupling.fit(paired, self.n_modes, n_pcs if whiten else None, self.device)
-        weights = found.maps[0].split([side.shape[1] for side in sides], dim=1)
-        scores = np.stack([times(side, w.T).cpu() for side, w in zip(sides, weights, strict=True)])
+        found = coupling.fit(sides, places, self.n_modes, n_pcs if whiten else None, self.device)
+        scores = found.scores.cpu().numpy()
         x, z = (pcs[:, :n_pcs] for pcs in found.pcs)
         columns = found.measures | self._tests(x, z, len(found.maps[0]), places)
         variables: Any = {name: ("mode", values.cpu().numpy()) for name, values in columns.items()}

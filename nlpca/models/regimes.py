@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import torch
 import xarray as xr
 
 from nlpca.core.clusters.partition import Partition
 from nlpca.core.clusters.verdict import SAMPLES_PER_CLUSTER
 from nlpca.core.devices import choose_device
 from nlpca.core.linear.eof import leading_eofs
+from nlpca.core.linear.products import times
 from nlpca.errors import InputError
 from nlpca.groups import Groups, nest, unnest
 from nlpca.models.arguments import sample_dim
@@ -23,7 +25,7 @@ from nlpca.models.storage import Stored
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, searched
 from nlpca.preprocess.preprocessor import FieldData
-from nlpca.preprocess.rows import in_batches
+from nlpca.preprocess.rows import rotated, tiled
 from nlpca.preprocess.several import Maps, Prepare, check_prepare
 from nlpca.threads import one_thread
 from nlpca.times.calendar import month_number
@@ -109,7 +111,8 @@ class Regimes(Stored):
         """
         self._check_options()
         self._forget_fit()
-        embedding = replace(self.embedding, prepare=self.prepare).fit(data, dim=sample_dim(y, dim))
+        dim = sample_dim(y, dim)
+        embedding = replace(self.embedding, prepare=self.prepare).fit(data, dim=dim)
         scores, counts = embedding.estimator_.scores_, searched("n_regimes", self.n_regimes)
         if len(scores) < (least := max(_LEAST_SAMPLES, SAMPLES_PER_CLUSTER * counts[-1])):
             raise InputError(
@@ -117,16 +120,16 @@ class Regimes(Stored):
                 "longer record."
             )
         with gaps_unreported():
-            rows, _ = embedding.preprocessor_.to_rows(data, check_range=False)
+            rows = replace(embedding).fit_rows(data, dim)  # a short record is not read for them
         device = choose_device(self.device, work=_WORK * self.n_surrogates * scores.numel())
         pcs = scores = scores.to(device)
         if not isinstance(embedding, EOF):
-            pcs = leading_eofs(rows, _TESTED_PCS, device).scores
+            pcs = leading_eofs(rotated(rows), _TESTED_PCS, device).scores
         options = self.n_starts, self.n_surrogates, self.seed
         tables, labels = findings(scores, pcs, embedding.timing_, counts, *options)
         members = labels == np.arange(labels.max() + 1)[:, None]
         weights = members / members.sum(1, keepdims=True)
-        means = sum(weights[:, part] @ values for part, values in in_batches(rows))
+        means = times(tiled(rows).T, torch.from_numpy(weights.T)).numpy().T
         tables["means"] = xr.Dataset({"rows": (("regime", "feature"), means)})
         self.embedding_, self.tables_ = embedding, tables
         return self

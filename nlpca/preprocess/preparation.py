@@ -552,8 +552,11 @@ class Preparation(Parameters):
             k: x for k, x in vars(twin._state).items() if "feature" in getattr(x, "dims", ())
         }
         mixing, *stacks = (x.values.reshape(-1, x.shape[-1]) for x in (mixed, *weights.values()))
-        maps = mixed_maps(field, n_leading, np.vstack([*stacks, mixing.mean(axis=0)]))
-        if maps is None:
+        wanted, known = np.vstack([*stacks, mixing.mean(axis=0)]), known_of(field.data)
+        # A run's models each fit the same preparation again, which then needs no read.
+        if not np.array_equal(known.get("prepared", [None])[0], wanted):
+            known["prepared"] = wanted, mixed_maps(field, n_leading, wanted)
+        if (maps := known["prepared"][1]) is None:
             return None
         *parts, (mean,) = np.split(maps, np.cumsum([len(stack) for stack in stacks]))
         spread = sampled_spread(TiledMatrix.of(field.data, n_leading), parts[0][0])
@@ -564,7 +567,7 @@ class Preparation(Parameters):
             found = as_maps(values, field, n_leading, **labels).rename(own.name)
             setattr(self._fitted, key, found.assign_attrs(attrs))
         prepared, n_row_axes = samples_first(self.transform(field, check_range=False), dim)
-        source = known_of(field.data)[n_leading]
+        source = known[n_leading]
         known_of(prepared.data)[n_row_axes] = Mixture(source.record, mixing @ source.mixing, mean)
         return prepared
 

@@ -68,14 +68,31 @@ class Preprocessor:
         data: FieldData,
         dim: str = "time",
         *,
-        prepare: Prepare = None,
         lags: Sequence[int] | None = None,
         n_lag_pcs: int = 50,
-        area_weights: bool = True,
-        min_coverage: float = 0.5,
         device: str = "auto",
+        **options: Any,
     ) -> tuple[Self, Matrix]:
         """The preprocessor of `data`, and its (sample, feature) rows. The options are `EOF`'s."""
+        made, parts = cls.fit_apart(data, dim, **options)
+        rows = side_by_side(parts, list(made.scales.values()))
+        if lags is not None:
+            made.lagged, rows, made.samples = LaggedPCs.fit(
+                rows, made.samples, lags=checked_lags(lags), n_pcs=n_lag_pcs, device=device
+            )
+        return made, rows
+
+    @classmethod
+    def fit_apart(
+        cls,
+        data: FieldData,
+        dim: str,
+        *,
+        prepare: Prepare = None,
+        area_weights: bool = True,
+        min_coverage: float = 0.5,
+    ) -> tuple[Self, list[Matrix]]:
+        """`fit` without lags, which gives each field's rows alone, and not yet scaled."""
 
         def prepared(raw: Any, own: Preparation | None) -> Any:
             return own.fit_transform(several.labelled(raw), dim=dim) if own else raw
@@ -94,12 +111,7 @@ class Preprocessor:
             layouts[name] = layout
             scales[name] = 1.0 if name == ONLY else squared_lengths(rows).mean() ** -0.5
         made = cls(preparations, layouts, scales, dim, first_field(fitted)[-1])
-        rows = side_by_side([rows for _, rows, _ in fitted.values()], list(scales.values()))
-        if lags is not None:
-            made.lagged, rows, made.samples = LaggedPCs.fit(
-                rows, made.samples, lags=checked_lags(lags), n_pcs=n_lag_pcs, device=device
-            )
-        return made, rows
+        return made, [rows for _, rows, _ in fitted.values()]
 
     @property
     def names(self) -> list[str]:

@@ -16,10 +16,13 @@ def tiled(rows: Matrix) -> TiledMatrix:
     return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(rows, 1)
 
 
+def rotated(rows: Matrix) -> Matrix:
+    """Rows with the same PCs and distances: these, or their rotation, which needs no read."""
+    return rotation.values if (rotation := tiled(rows).rotation) else rows
+
+
 def squared_lengths(rows: Matrix) -> np.ndarray:
     """(row,): each row's sum of squares."""
-    if rotation := tiled(rows).rotation:
-        rows = rotation.values
     n_rows = len(rows)
 
     def add_up(tiles: Tiles) -> tuple[np.ndarray]:
@@ -28,7 +31,7 @@ def squared_lengths(rows: Matrix) -> np.ndarray:
             lengths[part] += np.einsum("ij,ij->i", tile, tile, dtype=float)
         return (lengths,)
 
-    return tiled(rows).summed(add_up)[0]
+    return tiled(rotated(rows)).summed(add_up)[0]
 
 
 def in_batches(rows: Matrix) -> Iterator[tuple[slice, np.ndarray]]:

@@ -18,12 +18,13 @@ from nlpca.core.linear.eof import leading_eofs, movable_work
 from nlpca.core.linear.products import as_tensor, gram, has_whole_rows, times
 from nlpca.core.linear.removed_terms import RemovedTerms
 from nlpca.core.linear.spectrum import leading_eigenpairs
+from nlpca.core.linear.tiled import REACH
 from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
 from nlpca.threads import threads_for
-from nlpca.tiles.matrix import TiledMatrix
-from nlpca.tiles.sums import standard_deviations
+from nlpca.tiles.matrix import TiledMatrix, compact
+from nlpca.tiles.sums import design_sums
 from nlpca.times.blocks import Folds
 
 MAPS = (
@@ -40,20 +41,24 @@ _VALUES_AT_ONCE = 2**25
 class Coupling(NamedTuple):
     """What `fit` finds. `maps` is (kind, mode, feature), with the two fields side by side."""
 
-    pcs: list[Tensor]  # centred, (sample, pc) for each field
+    pcs: list[Tensor]  # centred, (pair, pc) for each field
     maps: Tensor
+    scores: Tensor  # (field, sample, mode), of all rows
     measures: dict[str, Tensor]
 
 
-def fit(rows: list[Rows], n_modes: int, n_pcs: int | None, device: str) -> Coupling:
-    """MCA of two sets of (sample, feature) rows that pair up, or CCA of `n_pcs` PCs of each.
+def fit(
+    rows: list[Rows], places: list[np.ndarray], n_modes: int, n_pcs: int | None, device: str
+) -> Coupling:
+    """MCA of two sets of (sample, feature) rows, or CCA of `n_pcs` PCs of each.
 
+    The rows at the two `places` pair up.
     A mode's share of the squared covariance is 1 - |C - s a b'|^2 / |C|^2, where s a b' is its part
     of the cross-covariance C. For MCA that is s^2 / sum s^2. CCA's shares do not add up.
     """
     place = choose_device(device, work=movable_work(rows[0], n_pcs or len(rows[0])))
-    pcs = [leading_eofs(x, n_pcs, place).scores if n_pcs else _all_pcs(x, place) for x in rows]
-    x, y = (each - each.mean(0) for each in pcs)
+    fields = [_Field(*each, n_modes, n_pcs, place) for each in zip(rows, places, strict=True)]
+    x, y = (field.pcs - field.pcs.mean(0) for field in fields)
     if n_pcs and x.shape[1] + y.shape[1] >= len(x):
         raise InputError(f"CCA finds a correlation of 1 in any {len(x)} samples. Lower n_pcs.")
     a, b, s = coupled_pairs(x, y, n_modes, whiten=bool(n_pcs))
@@ -63,22 +68,52 @@ def fit(rows: list[Rows], n_modes: int, n_pcs: int | None, device: str) -> Coupl
         a, b = x.T @ scores[0] / len(x), y.T @ scores[1] / len(x)
     removed = 2 * s * (a * (cross @ b)).sum(0) - s**2 * a.square().sum(0) * b.square().sum(0)
     shares = (removed / cross.square().sum()).clamp(min=0)
-    maps = list(map(_maps, rows, pcs, weights, scores, scores[::-1]))
-    signs = mode_signs(maps[0][1])[:, None]
+    found = map(_Field.maps_and_scores, fields, weights, scores, scores[::-1])
+    maps, all_scores = zip(*found, strict=True)
+    signs = mode_signs(maps[0][1])
     measures = {"correlation": (scores[0] * scores[1]).mean(0), "covariance_share": shares}
-    return Coupling([x, y], torch.cat(maps, dim=2) * signs, measures)
+    return Coupling(
+        [x, y], torch.cat(maps, 2) * signs[:, None], torch.stack(all_scores) * signs, measures
+    )
 
 
-def _maps(rows: Rows, pcs: Tensor, weights: Tensor, own: Tensor, other: Tensor) -> Tensor:
-    """One field's `MAPS`, from the weights of its PCs, its own scores and the other field's."""
-    rows = TiledMatrix.of(rows, 1) if isinstance(rows, np.ndarray) else rows
-    # The EOFs are the rows' regressions on their PCs, so the same pass gives the cells' weights.
-    of_weights = pcs @ (weights / pcs.square().mean(0)[:, None])
-    of_slopes = len(pcs) * torch.linalg.pinv(other).T
-    series = torch.cat([of_weights, own, of_slopes, own, other], dim=1) / len(pcs)
-    maps = times(rows.T, series).T.reshape(len(MAPS), own.shape[1], -1)
-    maps[3:] /= maps.new_tensor(standard_deviations(rows))
-    return maps
+class _Field:
+    """One field's rows, and the `pcs` of those at `places`: `n_pcs` of them, or all.
+
+    A short record's come from its rotation, if that is precise enough for those that matter.
+    """
+
+    def __init__(
+        self, rows: Rows, places: np.ndarray, n_modes: int, n_pcs: int | None, device: torch.device
+    ) -> None:
+        self.rows, self.places = rows, compact(places)
+        rotation = getattr(rows, "rotation", None)
+        for source in [rotation.values, rows] if rotation else [rows]:
+            self.source, paired = source, source[self.places]
+            pcs = leading_eofs(paired, n_pcs, device).scores if n_pcs else _all_pcs(paired, device)
+            self.pcs, variances = pcs, pcs[:, : n_pcs or n_modes].square().sum(0)
+            if variances[-1] >= REACH[torch.float32] * variances[0]:
+                break
+
+    def maps_and_scores(self, weights: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """`MAPS` and every row's scores, from the PCs' weights and both fields' paired scores."""
+        pcs, paired = self.pcs, _tiled(self.rows[self.places])
+        # The EOFs are the rows' regressions on their PCs, so one pass gives the cells' weights too.
+        of_weights = pcs @ (weights / pcs.square().mean(0)[:, None])
+        of_slopes = len(pcs) * torch.linalg.pinv(other).T
+        series = torch.cat([own.new_ones(len(own), 1), of_weights, own, of_slopes, own, other], 1)
+        level, terms, products, squares = design_sums(paired, series.cpu().numpy() / len(pcs))
+        maps = (products + level * terms)[1:].reshape(len(MAPS), own.shape[1], -1)
+        maps = own.new_tensor(maps)
+        maps[3:] /= own.new_tensor(squares / len(pcs) - products[0] ** 2).sqrt()
+        of_columns = maps[0].T
+        if self.source is not self.rows:
+            of_columns = own.new_tensor(self.source[self.places].T) @ of_weights / len(pcs)
+        return maps, times(_tiled(self.source), of_columns)
+
+
+def _tiled(rows: Rows) -> TiledMatrix:
+    return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(np.asarray(rows), 1)
 
 
 def _all_pcs(rows: Rows, device: torch.device) -> Tensor:
