@@ -1,7 +1,6 @@
 """The classification of the index's phases in a run: its validation and its numbers."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 import nlpca
 from nlpca.conventions.provenance import phases_of
 from nlpca.enso.boxes import NINO_BOXES
-from nlpca.enso.coverage import IndexUnavailableError, covered_box
+from nlpca.enso.coverage import IndexUnavailableError, require_box
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.several import Maps, first_field
 from nlpca.runs import board
@@ -44,19 +43,20 @@ def unfitted_ssvm(config: TrainConfig) -> Any:
 def validate_and_fit(run: Run, raw: Maps) -> None:
     """Cross-validate the phases into `run.analyses`, and fit `run.classifier` to all months."""
     from nlpca.runs.tseng import tseng_analyses
+    from nlpca.validation.cross_validation import validate_targets
+    from nlpca.validation.phase_classifier import fitted_on
 
     wanted, phase = run.config.classification, nlpca.enso_phase(event_series(run))
     parts = {"embedding": replace(run.model), "classifier": unfitted_ssvm(run.config)}
-    options = parts | {name: getattr(wanted, name) for name in _SHARED_OPTIONS}
-    validate = partial(
-        nlpca.cross_validate, raw, phase, index=_baseline_index(run, first_field(raw)), **options
+    task = nlpca.PhaseClassifier(**parts, **{x: getattr(wanted, x) for x in _SHARED_OPTIONS})
+    # Two classifiers, each of one phase against the rest, and the saved one, which tells all apart.
+    run.analyses["classification"], of_saved = validate_targets(
+        task, raw, phase, [list(_TARGETS), None], _baseline_index(run, first_field(raw))
     )
-    run.analyses["classification"] = validate(target=list(_TARGETS))
-    # Those are two classifiers, each of one phase against the rest. The saved one tells all phases.
     seen = run.model.samples_.steps_seen_ahead(Step.of_months(1))  # a lead counts from there
     months_ahead = wanted.lead + seen if wanted.lead else 0
-    run.analyses[SAVED] = validate().assign_attrs(months_ahead=months_ahead)
-    run.classifier = nlpca.PhaseClassifier(**options).fit(raw, phase)
+    run.analyses[SAVED] = of_saved.assign_attrs(months_ahead=months_ahead)
+    run.classifier = fitted_on(run.model, task, raw, phase)
     if wanted.paper_tables:
         run.analyses |= tseng_analyses(raw, phase, **parts, seed=wanted.seed)
 
@@ -109,7 +109,7 @@ def _baseline_index(run: Run, raw: xr.DataArray) -> xr.DataArray | None:
     if data.index.path is not None or str(data.index.box or data.nino_box) != "3.4":
         return None
     try:
-        covered_box(raw, "Niño-3.4", *NINO_BOXES["3.4"])
+        require_box(raw, "Niño-3.4", *NINO_BOXES["3.4"])
     except IndexUnavailableError:
         return run.analyses["index"]["index"]
     return None

@@ -118,12 +118,26 @@ def cross_validate(
         n_repeats=n_repeats,
         seed=seed,
     )
+    return validate_targets(task, anom, phase, [target], index, dim)[0]
+
+
+def validate_targets(
+    task: Classification,
+    anom: FieldData,
+    phase: Data,
+    targets: Sequence[int | Sequence[int] | None],
+    index: Data | None,
+    dim: str = "time",
+) -> list[xr.Dataset]:
+    """`cross_validate` with each of `targets` in turn, from one embedding of each fold."""
+    embedding, lead, protocol = task.embedding, task.lead, task.protocol
     dated, rows = DatedSamples.fit(embedding, anom, dim)
     dated = dated.counted_for(phase)
     phases = task.phases_of(dated, phase)
-    encoding = ClassEncoding.of(phases, target)
-    search, folds = task.grid_search(phases, encoding), task.folds(dated, phases)
-    _require_two_classes(search.labels, folds)
+    encodings = [ClassEncoding.of(phases, target) for target in targets]
+    searches = [task.grid_search(phases, encoding) for encoding in encodings]
+    folds = task.folds(dated, phases)
+    _require_two_classes(np.vstack([search.labels for search in searches]), folds)
     index_values = baseline_index(task, dated, folds, index)
 
     attrs = {
@@ -132,29 +146,31 @@ def cross_validate(
         "protocol": protocol,
         "embedding": type(embedding).__name__,
         "lead": int(lead),
-        "drop_neutral": int(drop_neutral),
+        "drop_neutral": int(task.drop_neutral),
         "confidence": CONFIDENCE,
     }
-    models = embedding, EOF(n_modes=max(search.dimensions), device=embedding.device)
+    models = embedding, EOF(n_modes=max(task.searched_dimensions()), device=embedding.device)
     if protocol == "paper":
-        embeddings = (embed(model, rows, dated.model.timing_) for model in models)
-        ours, pca = (search_on_test_error(search, each, folds) for each in embeddings)
+        embeddings = [embed(model, rows, dated.model.timing_) for model in models]
+        outcomes = [[search_on_test_error(x, each, folds) for each in embeddings] for x in searches]
     else:
         del rows  # each fold makes its own, and needs the memory
-        (ours, pca), folds = nested_search(search, models, dated, folds, dated.gap(lead))
+        outcomes, folds = nested_search(searches, models, dated, folds, dated.gap(lead))
 
-    present = dated.labels_of(phase) if lead else None
-    rules = simple_rules(index_values, present, encoding, search.labels, folds.train)
-    baselines = {"pca": (pca["wrong"].values, ~np.isnan(phases))}
-    baselines |= {name: (guess != search.labels, known) for name, (guess, known) in rules.items()}
-    wrong = ours["wrong"].values
-    result = _compared(wrong, baselines, folds, dated.steps, protocol)
-    result.update(_search_results(ours, neighbour_counts(embedding), ""))
-    result.update(_search_results(pca, [ABSENT], "pca_"))
-    result["test_error_by_month"] = dated.samples.label(
-        _held_out(wrong, folds).T, target=np.arange(len(search.labels))
-    ).drop_vars("target")
-    return encoding.label(result.assign_attrs(attrs).transpose("target", ...))
+    present, results = dated.labels_of(phase) if lead else None, []
+    for encoding, search, (ours, pca) in zip(encodings, searches, outcomes, strict=True):
+        labels, wrong = search.labels, ours["wrong"].values
+        rules = simple_rules(index_values, present, encoding, labels, folds.train)
+        baselines = {"pca": (pca["wrong"].values, ~np.isnan(phases))}
+        baselines |= {name: (guess != labels, known) for name, (guess, known) in rules.items()}
+        result = _compared(wrong, baselines, folds, dated.steps, protocol)
+        result.update(_search_results(ours, neighbour_counts(embedding), ""))
+        result.update(_search_results(pca, [ABSENT], "pca_"))
+        result["test_error_by_month"] = dated.samples.label(
+            _held_out(wrong, folds).T, target=np.arange(len(labels))
+        ).drop_vars("target")
+        results.append(encoding.label(result.assign_attrs(attrs).transpose("target", ...)))
+    return results
 
 
 def _require_two_classes(labels: np.ndarray, folds: Folds) -> None:

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nlpca.errors import InputError
 from nlpca.groups import Groups, nest, unnest
+from nlpca.models.reducer import Reducer
 from nlpca.models.ssvm import SSVM
 from nlpca.models.storage import Stored
 from nlpca.notices import gaps_unreported
@@ -115,11 +116,16 @@ class PhaseClassifier(Classification, Stored):
         >>> model.fit(anom, phase).dimension_
         2
         """
+        return self._fit(anom, phase, dim, None)
+
+    def _fit(self, anom: FieldData, phase: Data, dim: str, embedding: Reducer | None) -> Self:
+        """`fit`, which keeps an `embedding` that is fitted to `anom` if it has the chosen k."""
         self.check_options()
         self._forget_fit()
         dated, phases, chosen = self._search(anom, phase, dim)
-        with gaps_unreported():
-            embedding = with_neighbours(self.embedding, chosen["n_neighbors"]).fit(anom, dim)
+        if embedding is None or neighbour_counts(embedding) != [chosen["n_neighbors"]]:
+            with gaps_unreported():
+                embedding = with_neighbours(self.embedding, chosen["n_neighbors"]).fit(anom, dim)
         encoding, used = ClassEncoding.of(phases, self.target), ~np.isnan(phases)
         points = embedding.estimator_.scores_.cpu().numpy()[used, : chosen["dimension"]]
         scale = float(points[:, 0].std()) or 1.0
@@ -396,6 +402,13 @@ class PhaseClassifier(Classification, Stored):
             raise _NotFittedError(
                 "This PhaseClassifier is not fitted yet. Call fit(anom, phase) first."
             )
+
+
+def fitted_on(
+    embedding: Reducer, classifier: PhaseClassifier, anom: FieldData, phase: Data
+) -> PhaseClassifier:
+    """`classifier.fit(anom, phase)`, where its embedding has been fitted to `anom` already."""
+    return classifier._fit(anom, phase, "time", embedding)
 
 
 class _NotFittedError(InputError, NotFittedError):

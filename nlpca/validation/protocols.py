@@ -24,14 +24,19 @@ def search_on_test_error(search: GridSearch, embeddings: Embeddings, folds: Fold
 
 @gaps_unreported()
 def nested_search(
-    search: GridSearch, models: Sequence[Reducer], dated: DatedSamples, folds: Folds, gap: int
-) -> tuple[list[xr.Dataset], Folds]:
+    searches: Sequence[GridSearch],
+    models: Sequence[Reducer],
+    dated: DatedSamples,
+    folds: Folds,
+    gap: int,
+) -> tuple[list[list[xr.Dataset]], Folds]:
     """Nested cross-validation: for each test block, tune and fit every model on the other blocks.
 
     The first model's preparation and layout, refitted in each fold, give the rows for all.
-    Also returns the folds as they were used: a mean over time loses the samples beside a gap.
+    Returns the outcomes by search and model, and the folds as they were used: a mean over time
+    loses the samples beside a gap.
     """
-    outcomes: list[list[xr.Dataset]] = [[] for _ in models]
+    outcomes: list[list[list[xr.Dataset]]] = [[[] for _ in models] for _ in searches]
     trained = []
     for test, train in zip(folds.test, folds.train, strict=True):
         training_field, test_field = dated.split(test, gap)
@@ -41,15 +46,16 @@ def nested_search(
         fitted = dated.rows_of(refit.samples_)
         places = np.r_[fitted, dated.rows_of(new_samples)]
         trained.append(train & np.isin(np.arange(len(train)), fitted))
-        for model, found in zip(models, outcomes, strict=True):
+        fold = Folds(test[None], trained[-1][None])
+        for number, model in enumerate(models):
             embeddings = embed(model, rows, refit.timing_, new_rows).on_rows(places, len(test))
-            inner_error = None
-            if search.has_choice(embeddings.counts):
-                inner = blocked_folds(dated.steps, len(folds.test), gap=gap, used=trained[-1])
-                inner_error = search.mean_test_error(embeddings, inner)
-            fold = Folds(test[None], trained[-1][None])
-            found.append(_outcome(search, embeddings, fold, inner_error))
-    results = [xr.concat(found, "fold", join="outer") for found in outcomes]
+            for search, found in zip(searches, outcomes, strict=True):
+                inner_error = None
+                if search.has_choice(embeddings.counts):
+                    inner = blocked_folds(dated.steps, len(folds.test), gap=gap, used=trained[-1])
+                    inner_error = search.mean_test_error(embeddings, inner)
+                found[number].append(_outcome(search, embeddings, fold, inner_error))
+    results = [[xr.concat(each, "fold", join="outer") for each in found] for found in outcomes]
     return results, Folds(folds.test, np.array(trained))
 
 

@@ -111,7 +111,7 @@ def test_a_lack_of_memory_or_convergence_is_not_noted_as_bad_input(fault, tmp_pa
     def fail(*_, **__):
         raise fault("The cause. The cure.")
 
-    monkeypatch.setattr(nlpca, "cross_validate", fail)
+    monkeypatch.setattr("nlpca.validation.cross_validation.validate_targets", fail)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["train.py", "model=eof", "data.lat=[-2,2]"])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
