@@ -68,7 +68,8 @@ class Jobs:
         """Write one record's row or, whatever goes wrong with it, the cause."""
         progress = f"[{number + 1}/{len(self)}] {self.config.records[number]['name']}"
         try:
-            row = self.reference.measure(raw := self._open(number))
+            raw = self._open(number)
+            row = self.reference.measure(raw) if number else self.reference.own_row
             row.attrs["checksum"] = digest(fingerprint(raw))
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else repr(error)

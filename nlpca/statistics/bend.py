@@ -54,14 +54,18 @@ class Anomalies:
 
     def bend_maps(self, parts: list[np.ndarray]) -> np.ndarray:
         """(part, cell): the bend of each part, along its own EOF 1."""
-        used = np.unique(np.concatenate(parts))
-        design = np.zeros((len(used), len(parts)), self.rows.dtype)
+        used, design = np.unique(np.concatenate(parts)), self.bend_weights(parts)
+        matrix = self.rows if isinstance(self.rows, TiledMatrix) else TiledMatrix.of(self.rows, 1)
+        return design_sums(matrix.select(used), design[used]).products.astype(float)
+
+    def bend_weights(self, parts: list[np.ndarray]) -> np.ndarray:
+        """(sample, part): the weights by which the rows add up to each part's bend."""
+        design = np.zeros((len(self.pcs), len(parts)), self.rows.dtype)
         for number, part in enumerate(parts):
             first = self.own_pcs(part)[0][:, 0]
             weights = square_weights(first / first.std()) / first.std()
-            design[np.searchsorted(used, part), number] = self._less_trend(weights, part)
-        matrix = self.rows if isinstance(self.rows, TiledMatrix) else TiledMatrix.of(self.rows, 1)
-        return design_sums(matrix.select(used), design).products.astype(float)
+            design[part, number] = self._less_trend(weights, part)
+        return design
 
     def own_pcs(self, part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A part's own (sample, mode) PCs 1 and 2, and their (pc, mode) axes among `pcs`."""

@@ -13,6 +13,7 @@ import xarray as xr
 
 from nlpca.conventions.basis import BASIS, SHARES
 from nlpca.conventions.provenance import ModelRun, attrs_of
+from nlpca.conventions.units import conversion
 from nlpca.enso.asymmetry import NO_ALPHA, enso_alpha, explain_lack_of_alpha
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
@@ -22,10 +23,14 @@ from nlpca.models.eof import EOF
 from nlpca.models.nlpca.model import NLPCA
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, check_share
+from nlpca.preprocess.layout import Matrix
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.samples import Samples
+from nlpca.preprocess.series import for_fitting
+from nlpca.preprocess.short_records import mixture_of
 from nlpca.preprocess.trends import trend_degree
 from nlpca.statistics.estimates import welch_p
+from nlpca.times.cadence import Cadence
 from nlpca.times.calendar import describe_span
 from nlpca.times.pairing import values_at
 from nlpca.validation.comparison_bends import ReferenceBend
@@ -146,7 +151,8 @@ def compare(
             if name in rows:
                 raise InputError("Another has the same name.")
             reference = reference or Reference(field, comparison)
-            rows[name], declared[name] = reference.measure(field), run
+            rows[name] = reference.measure(field) if rows else reference.own_row
+            declared[name] = run
         except InputError as error:
             raise InputError(f"The record {name!r} cannot be compared. {error}") from error
     assert reference
@@ -209,7 +215,7 @@ class Comparison:
 
 
 class Reference:
-    """The reference's EOFs, curve and bend, against which each record is measured."""
+    """The reference's EOFs, curve and bend, which measure each record. `own_row` is its own."""
 
     def __init__(self, raw: xr.DataArray, options: Comparison) -> None:
         self.options, self.prepare = options, options.prepare
@@ -218,26 +224,28 @@ class Reference:
             self.prepare = replace(self.prepare, by_member=True)
         self.trend_degree = trend_degree(self.prepare.detrend) if self.prepare.by_member else 0
         field = replace(self.prepare).fit_transform(raw)
-        # Each record is centred on its own mean, so its distance from the reference's is no fault.
-        self.eof = EOF(
-            n_modes=options.model.n_eofs,
-            area_weights=options.model.area_weights,
-            min_coverage=options.model.min_coverage,
-            device=options.model.device,
-            check_range=False,
-        ).fit(field)
-        self.layout = self.eof.preprocessor_.main_layout
-        with gaps_unreported():
-            rows, self.samples = self.eof.to_rows(field)
+        fitted = replace(options.model).fit(field)
+        # `fitted.eof` is a copy, which would read the field. Each record is centred on its own
+        # mean, so its distance from the reference's is no fault.
+        self.eof = EOF(check_range=False)
+        self.eof.preprocessor_, self.eof.estimator_ = fitted.preprocessor_, fitted.estimator_.eof_
+        self.layout, self.samples = fitted.preprocessor_.main_layout, fitted.samples_
         pcs, blocks = self.eof.estimator_.scores_.cpu().numpy(), self.samples.year_blocks()
         if pcs.shape[1] < 2:
             raise InputError("A curve needs two EOFs, but n_eofs or the reference's rank is 1.")
         self.curve = SplineCurve(pcs, blocks, float(pcs[:, 0].std()))
+        rows, _ = self._rows(field, fitted)
         self.bend = ReferenceBend(rows, self.samples, self.layout, self.trend_degree, options.level)
         try:
-            enso_alpha(field)
+            alpha = enso_alpha(field, detrend=self.trend_degree, level=options.level)
         except IndexUnavailableError as error:
             explain_lack_of_alpha(field, error)
+            alpha = xr.Dataset(NO_ALPHA)
+        # Cells that were dropped must not count in its own row, as they do in no other.
+        if self.layout.n_dropped_cells:
+            self.own_row = self.measure(raw)
+        else:
+            self.own_row = self._row(field, fitted, alpha, self._coverage(field), regridded=False)
 
     @gaps_unreported()  # `coverage` says as much
     def measure(self, raw: xr.DataArray) -> xr.Dataset:
@@ -246,18 +254,34 @@ class Reference:
             field = on_fitted_grid(as_field(raw), self.layout.mask, "the reference")
         field = field.where(self.layout.mask).assign_attrs(field.attrs)
         field = replace(self.prepare).fit_transform(field)
-        options, coverage = self.options, self._coverage(field)
-        fitted = replace(options.model).fit(field)
-        summary = fitted.summary().sel(mode=1)
-        rows, samples = self.eof.to_rows(field)
-        pcs = self.eof.estimator_.transform(rows).cpu().numpy()
+        coverage, alpha = self._coverage(field), xr.Dataset(NO_ALPHA)
+        with suppress(IndexUnavailableError):
+            alpha = enso_alpha(field, detrend=self.trend_degree, level=self.options.level)
+        fitted = replace(self.options.model).fit(field)
+        return self._row(field, fitted, alpha, coverage, regridded=bool(regridded))
+
+    @gaps_unreported()
+    def _row(
+        self,
+        field: xr.DataArray,
+        fitted: NLPCA,
+        alpha: xr.Dataset,
+        coverage: float,
+        *,
+        regridded: bool,
+    ) -> xr.Dataset:
+        options, summary = self.options, fitted.summary().sel(mode=1)
+        alpha = alpha.rename(p_value="alpha_p_value")
+        rows, samples = self._rows(field, fitted)
+        eofs = self.eof.estimator_.components_.cpu().numpy()
+        bend, pcs = self.bend.measure(rows, samples, eofs.T)
         curve = SplineCurve(pcs, samples.year_blocks(), self.curve.scale)
         distance, p_value = curve.difference(self.curve, options.n_exchanges, options.seed)
         points, band = curve.with_band(options.level)
         return xr.Dataset(
             {
-                **self.bend.measure(rows, samples),
-                **self._alpha(field),
+                **bend,
+                **{name: value.item() for name, value in alpha.items() if not value.ndim},
                 **{name: summary[name].item() for name in ("gain", "verdict", "p_value")},
                 "distance": distance,
                 "difference_p_value": p_value,
@@ -268,7 +292,7 @@ class Reference:
                 "coverage": coverage,
                 "shared_weather": self._shared_weather(samples, pcs[:, 0]),
                 "period": describe_span(samples.time),
-                "regridded": bool(regridded),
+                "regridded": regridded,
                 "simulated": fitted.provenance.get("source") == "simulated",
             }
         )
@@ -295,12 +319,18 @@ class Reference:
         result["curve"].attrs = attrs_of(result, BASIS, "source")
         return result
 
-    def _alpha(self, field: xr.DataArray) -> dict[str, Any]:
-        found = xr.Dataset(NO_ALPHA)
-        with suppress(IndexUnavailableError):
-            found = enso_alpha(field, detrend=self.trend_degree, level=self.options.level)
-        found = found.rename(p_value="alpha_p_value")
-        return {str(name): value.item() for name, value in found.items() if not value.ndim}
+    @gaps_unreported()
+    def _rows(self, field: xr.DataArray, fitted: NLPCA) -> tuple[Matrix, Samples]:
+        """A prepared record on the reference's cells, in its units, with its gaps filled.
+
+        The record's own rows serve if they are that already, since their PCs may need no read.
+        """
+        own = fitted.preprocessor_.main_layout
+        is_whole = not own.n_filled_values and np.array_equal(own.weights, self.layout.weights)
+        if not is_whole or conversion(own.attrs, self.layout.attrs)[0] != 1:
+            return self.eof.to_rows(field)
+        Cadence.of(self.samples).require_of(fitted.samples_, "The model")
+        return replace(fitted).fit_rows(field), fitted.samples_
 
     def _shared_weather(self, samples: Samples, first_pc: np.ndarray) -> float:
         """The correlation of PC 1 with the reference's own, if they share some years."""
@@ -313,7 +343,11 @@ class Reference:
 
     def _coverage(self, field: xr.DataArray) -> float:
         """The share of values that a record has at the reference's cells. Too few are refused."""
-        counts, n_cells = field.count(self.layout.mask.dims).values, len(self.layout.weights)
+        if known := mixture_of(*for_fitting(field, "time"), self.options.model.area_weights):
+            counts = np.isfinite(known.mean).sum(keepdims=True)  # all its maps have the same cells
+        else:
+            counts = field.count(self.layout.mask.dims).values
+        n_cells = len(self.layout.weights)
         coverage = counts.sum() / max(np.count_nonzero(counts), 1) / n_cells
         gaps = self.layout.n_filled_values / (len(self.samples.steps) * n_cells)
         if coverage < _LEAST_COVERAGE * (1 - gaps):

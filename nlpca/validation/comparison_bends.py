@@ -5,6 +5,7 @@ a perfect model lacks that noise, and scores only 1 - tr V on average, with V in
 Every test here is against that lower score.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from scipy.stats import false_discovery_control
 
 from nlpca.core.linear.eof import leading_eofs
 from nlpca.preprocess.layout import Layout, Matrix
+from nlpca.preprocess.rows import rotated, tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.statistics.bend import MOST_REFITS, N_PCS, Anomalies, as_bend_map
 from nlpca.statistics.estimates import Estimate, interval, traces, welch_p
+from nlpca.tiles.matrix import Tiles, panels
 
 LEAST_WINDOWS = 4
 """Fewer separate windows say too little of a model's spread."""
@@ -39,11 +42,13 @@ class ReferenceBend:
         self, rows: Matrix, samples: Samples, layout: Layout, trend_degree: int, level: float
     ) -> None:
         self.layout, self.trend_degree, self.level = layout, trend_degree, level
-        eofs = leading_eofs(rows, N_PCS, "cpu")
-        bend = Anomalies(rows, eofs.scores.numpy(), samples, trend_degree).bend()
+        record, weights = self._with_weights(rows, samples)
+        maps, _ = _products(rows, np.c_[record.pcs, weights], np.empty((rows.shape[1], 0)))
+        eofs, (whole, *refits) = np.split(maps, [record.pcs.shape[1]])
+        bend = Estimate(whole, np.array(refits))
         self.size, self.n_samples = bend.size, len(samples.steps)
         # (cell, direction): the bend itself, and then the EOFs, which hold most of its noise.
-        directions, triangle = np.linalg.qr(np.c_[bend.value, eofs.patterns.numpy().T])
+        directions, triangle = np.linalg.qr(np.c_[bend.value, eofs.T])
         self.directions = directions / triangle[0, 0]
         trace, trace_of_square = traces(bend.departures / bend.size)
         error, degrees_of_freedom = bend.along(self.directions[:, 0]).error
@@ -51,17 +56,23 @@ class ReferenceBend:
         # The variance of |noise|^2 is 2 tr V^2, of which the jackknife along r holds one half.
         self.perfect_error = np.sqrt(error**2 + trace_of_square), degrees_of_freedom
 
-    def measure(self, rows: Matrix, samples: Samples) -> dict[str, Any]:
-        """A record's bend, and those of its members and their windows."""
-        pcs = leading_eofs(rows, N_PCS, "cpu").scores.numpy()
-        record = Anomalies(rows, pcs, samples, self.trend_degree)
-        own = record.bend()
+    def measure(
+        self, rows: Matrix, samples: Samples, eofs: np.ndarray
+    ) -> tuple[dict[str, Any], np.ndarray]:
+        """A record's bend, with those of its members and their windows, and its PCs.
+
+        The PCs are those on the (cell, pc) `eofs`, and come from the same read.
+        """
+        record, design = self._with_weights(rows, samples)
+        maps, projected = _products(rows, design, np.c_[eofs, self.directions])
+        pcs, along_directions = np.split(projected, [eofs.shape[1]], axis=1)
+        own, record = Estimate(maps[0], maps[1:]), replace(record, rows=along_directions)
         bend = own.along(self.directions[:, 0])
         low, high = bend.stretched_interval(self.level)
         members, windows, weights, n_separate = [], [], [], 0.0
         for member in np.unique(samples.members):
             chosen = np.flatnonzero(samples.members == member)
-            whole, *parts = record.bend_maps([chosen, *self._windows(chosen)]) @ self.directions
+            whole, *parts = record.bend_maps([chosen, *self._windows(chosen)])
             members.append(whole[0])
             windows += parts
             length = len(chosen) / self.n_samples
@@ -81,7 +92,7 @@ class ReferenceBend:
             "windows": _numbered(windows, "window", "direction"),
             "weights": _numbered(weights, "window"),
             "n_separate": n_separate,
-        }
+        }, pcs
 
     def ranked(self, runs: xr.Dataset) -> xr.Dataset:
         """The rows along `dataset`, of which the reference's is the first, with their models'."""
@@ -102,6 +113,12 @@ class ReferenceBend:
         runs = runs.drop_dims(["block", "window", "direction"]).drop_vars("n_separate")
         runs.update(models.astype({"n_members": int}).rename_axis("model").to_xarray())
         return runs.assign(mean_bend=bends.mean(), mean_bend_p_value=p_value)
+
+    def _with_weights(self, rows: Matrix, samples: Samples) -> tuple[Anomalies, np.ndarray]:
+        """A record, and the (sample, part) weights of its bend and of the jackknife's refits."""
+        pcs = leading_eofs(rotated(rows), N_PCS, "cpu").scores.numpy()
+        record = Anomalies(rows, pcs, samples, self.trend_degree)
+        return record, record.bend_weights([record.whole, *record.without_each_block()])
 
     def _model(self, runs: xr.Dataset) -> tuple[float, ...]:
         """One model's `_MODEL_COLUMNS`. Its runs count by their lengths.
@@ -131,6 +148,20 @@ class ReferenceBend:
         count = min(_OVERLAP * len(member) // self.n_samples, MOST_REFITS)
         starts = np.arange(count) * len(member) // count
         return [np.roll(member, -start)[: self.n_samples] for start in starts]
+
+
+def _products(rows: Matrix, left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+    """`left.T @ rows` and `rows @ right`, in one read."""
+    left = left.astype(rows.dtype)
+
+    def add_up(tiles: Tiles) -> list[np.ndarray]:
+        maps, series = np.zeros((left.shape[1], len(right))), np.zeros((len(left), right.shape[1]))
+        for part, columns, block in panels(tiles):
+            maps[:, columns] += left[part].T @ block
+            series[part] += block @ right[columns]
+        return [maps, series]
+
+    return tiled(rows).summed(add_up)
 
 
 def _numbered(values: Any, *dims: str) -> xr.DataArray:
