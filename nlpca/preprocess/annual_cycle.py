@@ -17,11 +17,10 @@ from nlpca.preprocess.matching import sampled_spread
 from nlpca.tiles.chunks import map_tiles
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import group_means, least_squares, mean_map
-from nlpca.times.axis import TimeAxis, is_submonthly
+from nlpca.times.axis import TimeAxis, is_submonthly, step_of
 from nlpca.times.cadence import Cadence
-from nlpca.times.calendar import calendar_of, date_keys, day_of_year, describe_span, month_number
+from nlpca.times.calendar import day_of_year, describe_span, month_number
 from nlpca.times.periods import PERIOD
-from nlpca.times.steps import Step
 
 _HARMONICS = 4
 _CYCLE_DIMS = ("month", "dayofyear", "hour")
@@ -37,7 +36,7 @@ def fit_cycle(
     if two_years_needed:
         _require_two_years(dates, used)
     matrix = TiledMatrix.of(field.data, n_leading).select(rows=used)
-    if (per_year := _steps_per_year(dates)) <= 12:
+    if (per_year := step_of(dates).per_year) <= 12:
         months, groups = np.unique(month_number(dates)[used] % 12 + 1, return_inverse=True)
         means, labels = group_means(matrix, groups, len(months)), {"month": months}
     else:
@@ -83,7 +82,7 @@ def cycle_terms(dates: xr.DataArray) -> np.ndarray:
     """(date, term): the shapes that an annual cycle is made of, apart from the constant."""
     if not is_submonthly(dates):
         return _indicators(month_number(dates) % 12)
-    hours = _hour_of_day(dates) * (_steps_per_year(dates) > 366)
+    hours = _hour_of_day(dates) * (step_of(dates).per_year > 366)
     return np.column_stack([_harmonics(day_of_year(dates))[:, 1:], _indicators(hours)])
 
 
@@ -173,10 +172,6 @@ def _indicators(labels: np.ndarray) -> np.ndarray:
     return (labels[:, None] == np.unique(labels)[1:]).astype(float)
 
 
-def _steps_per_year(dates: xr.DataArray) -> int:
-    return Step.of(date_keys(dates), calendar_of(dates)).per_year
-
-
 def _hour_of_day(dates: xr.DataArray) -> np.ndarray:
     return dates.dt.hour.values + dates.dt.minute.values / 60
 
@@ -220,7 +215,7 @@ def _require_two_years(dates: xr.DataArray, used: np.ndarray) -> None:
 def _positions(dates: xr.DataArray, normals: xr.DataArray) -> np.ndarray:
     """Which of the climatology's maps, flattened, goes with each date."""
     labels = normals[normals.dims[0]].values
-    per_year = _steps_per_year(dates) if (dates.values != dates.values[0]).any() else np.inf
+    per_year = step_of(dates).per_year if (dates.values != dates.values[0]).any() else np.inf
     if normals.dims[0] == "month":
         wanted, reach = month_number(dates) % 12 + 1, 1
     elif per_year <= 12:

@@ -256,6 +256,11 @@ def _step_shown(key_bytes: bytes, calendar: str) -> tuple[Step, np.ndarray]:
     return step, step.numbers(keys)
 
 
+def step_of(dates: xr.DataArray) -> Step:
+    """The step that dates, in any shape and order, lie on."""
+    return _step_shown(date_keys(dates).tobytes(), calendar_of(dates))[0]
+
+
 def is_submonthly(dates: xr.DataArray) -> bool:
     """Whether dates, in any shape and order, lie on a step other than of whole months."""
-    return not Step.of(date_keys(dates), calendar_of(dates)).months
+    return not step_of(dates).months

@@ -1,6 +1,9 @@
 """Dates as whole numbers, in any calendar."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +39,7 @@ def month_number(time: Dates) -> np.ndarray:
         )
     if time.dtype.kind == "M":
         return time.values.astype("M8[M]").astype(np.int64) + 1970 * 12
-    return _each(time, lambda date: date.year * 12 + date.month - 1)
+    return _each(time, _month_of)
 
 
 def day_of_month(time: Dates) -> np.ndarray:
@@ -88,7 +91,7 @@ def date_keys(time: Dates) -> np.ndarray:
     if time.dtype.kind == "M":
         within = (time.values.astype("M8[s]") - time.values.astype("M8[M]")).astype(np.int64)
     else:
-        within = _each(time, lambda d: (d.day - 1) * DAY + d.hour * 3600 + d.minute * 60 + d.second)
+        within = _each(time, _seconds_into_month)
     return month_number(time) * WRITTEN_MONTH + within
 
 
@@ -165,5 +168,28 @@ def seconds_of(time: Dates) -> np.ndarray:
     return elapsed(date_keys(time), calendar_of(time))
 
 
-def _each(time: Dates, number: Any) -> np.ndarray:
-    return np.fromiter(map(number, time.values.flat), np.int64, time.size).reshape(time.shape)
+def _month_of(date: Any) -> int:
+    return date.year * 12 + date.month - 1
+
+
+def _seconds_into_month(date: Any) -> int:
+    return (date.day - 1) * DAY + date.hour * 3600 + date.minute * 60 + date.second
+
+
+@dataclass(frozen=True)
+class _DateObjects:
+    """cftime's dates, which never change. While they are held, their addresses identify them."""
+
+    addresses: bytes
+    dates: np.ndarray = field(compare=False)
+
+
+def _each(time: Dates, number: Callable[[Any], int]) -> np.ndarray:
+    dates = time.values.flatten()
+    return _numbered(_DateObjects(dates.tobytes(), dates), number).reshape(time.shape).copy()
+
+
+@lru_cache(maxsize=16)
+def _numbered(objects: _DateObjects, number: Callable[[Any], int]) -> np.ndarray:
+    """This loops in Python, and a fit asks about the same dates a hundred times."""
+    return np.fromiter(map(number, objects.dates), np.int64, len(objects.dates))

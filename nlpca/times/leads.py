@@ -35,7 +35,7 @@ def valid_time(field: xr.DataArray) -> xr.DataArray:
             f"The data has no dates: its axes are {list(field.dims)}. Give it a `time` coordinate."
         )
     time = field["time"].reset_coords(drop=True)
-    months = time.copy(data=month_number(time))
+    numbers = month_number(time)  # which refuses anything but dates
     has_one_lead = "lead" in coords and not field["lead"].ndim and bool(field["lead"])
     if "lead" not in field.dims and not has_one_lead:
         return time
@@ -43,7 +43,7 @@ def valid_time(field: xr.DataArray) -> xr.DataArray:
     unit = unit_of(lead)
     if unit in _MONTHS_IN and lead.dtype.kind != "m":
         ahead = lead * _MONTHS_IN[unit] - lead.attrs.get("first_month", 0)
-        months = months + np.floor(ahead).astype(int)
+        months = time.copy(data=numbers) + np.floor(ahead).astype(int)
         return months.copy(data=month_starts(months.values)).drop_attrs()
     if lead.dtype.kind != "m":
         if unit not in _SECONDS_IN:
