@@ -72,7 +72,8 @@ def _read(
     wanted = mean if mixing is None else np.r_[mean, mixing]
     with threads_for(matrix.size * len(matrix)):
         record, maps = ShortRecord.read(matrix, weights, _references(field, n_leading), wanted)
-    mixture = Mixture.of_itself(record, maps[0].copy()) if record else None
+    identity = np.eye(len(matrix))
+    mixture = Mixture(record, identity, maps[0].copy(), is_itself=True) if record else None
     known_of(field.data)[n_leading] = mixture
     return mixture, maps[1:] if record else None
 

@@ -38,6 +38,8 @@ class ShortRecord:
         Of the weighted differences.
     sample : ColumnSample
         Of the columns that hold values.
+    least : numpy.ndarray
+        Each row's least value, which shows whether the field is ever negative.
     """
 
     matrix: TiledMatrix
@@ -45,6 +47,7 @@ class ShortRecord:
     references: np.ndarray
     gram: np.ndarray
     sample: ColumnSample
+    least: np.ndarray
 
     @classmethod
     def read(
@@ -54,11 +57,13 @@ class ShortRecord:
         sampled = np.zeros(matrix.shape[1], bool)
         sampled[evenly(matrix.shape[1], _SAMPLED_CELLS)] = True
         work = partial(_first_read, references, mixing, weights.astype(matrix.dtype), sampled)
-        gram, maps, kept = matrix.summed(work, lambda *both: list(map(operator.add, *both)))
+        gram, maps, kept, lows = matrix.summed(work, lambda *both: list(map(operator.add, *both)))
         if not 1e-25 < gram.trace() < 1e25 or not kept:  # a gap makes it NaN
             return None, None
         columns, values = (np.concatenate(parts, -1) for parts in zip(*kept, strict=True))
-        record = cls(matrix, weights, references, gram, ColumnSample(columns, values))
+        record = cls(
+            matrix, weights, references, gram, ColumnSample(columns, values), np.min(lows, 0)
+        )
         return record, _assembled(maps, matrix.shape[1])
 
     def maps(self, mixing: np.ndarray) -> np.ndarray:
@@ -84,6 +89,7 @@ class Mixture:
     record: ShortRecord
     mixing: np.ndarray
     mean: np.ndarray
+    is_itself: bool = False  # whether `mixing` is the identity
 
     def maps(self, mixing: np.ndarray) -> np.ndarray:
         """`mixing` times this matrix, in one read of the record."""
@@ -91,7 +97,8 @@ class Mixture:
 
     def rotated(self) -> np.ndarray:
         """The weighted rows in the record's rotated cells, apart from a constant row."""
-        return _product(self.mixing, self.record.rotated)
+        rows = self.record.rotated
+        return rows.copy() if self.is_itself else _product(self.mixing, rows)
 
     def centred(self, rows: np.ndarray, columns: np.ndarray) -> Rotation:
         """All rows in this order, centred and weighted, with these as the columns that are full."""
@@ -110,14 +117,10 @@ class Mixture:
 
     @cached_property
     def sample(self) -> ColumnSample:
+        if self.is_itself:
+            return self.record.sample
         columns, values = self.record.sample
         return ColumnSample(columns, _product(self.mixing, values).astype(values.dtype))
-
-    @classmethod
-    def of_itself(cls, record: ShortRecord, mean: np.ndarray) -> Self:
-        made = cls(record, np.eye(len(record.matrix)), mean)
-        made.sample = record.sample
-        return made
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -143,6 +146,7 @@ def _first_read(
     tiles: Tiles,
 ) -> list:
     gram, maps, kept = np.zeros((len(references), len(references))), [], []
+    least = np.full(len(references), np.inf)
     firsts, reference = np.unique(references, return_inverse=True)
     # Each row is its difference plus its reference, so only the differences lose precision.
     of_differences = np.where(np.isin(np.arange(len(references)), firsts), 0, mixing)
@@ -152,7 +156,9 @@ def _first_read(
         levels = _columns_at(tile[firsts], places).astype(dtype)
         differences = np.empty((len(tile), len(places)), dtype)
         for rows in _row_blocks(len(tile)):
-            np.subtract(_columns_at(tile[rows], places), levels[reference[rows]], differences[rows])
+            values = _columns_at(tile[rows], places)
+            np.subtract(values, levels[reference[rows]], differences[rows])
+            least[rows] = np.minimum(least[rows], values.min(axis=1, initial=np.inf))
         maps.append((columns, of_firsts @ levels + of_differences.astype(dtype) @ differences))
         if (chosen := sampled[columns]).any():
             kept.append((columns[chosen], tile[:, places[chosen]]))
@@ -160,7 +166,7 @@ def _first_read(
         gram += differences @ differences.T
         if not np.isfinite(gram.trace()):
             break
-    return [gram, maps, kept]
+    return [gram, maps, kept, [least]]
 
 
 def _precision(values: np.ndarray, references: np.ndarray) -> np.dtype:

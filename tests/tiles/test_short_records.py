@@ -74,6 +74,7 @@ def test_a_rotation_keeps_every_distance_and_gives_any_map(n_rows, width, dtype,
     np.testing.assert_allclose(
         record.rotated @ record.rotated.T, expected, atol=error * expected.max()
     )
+    np.testing.assert_array_equal(record.least, np.nanmin(values, 1))
     for found in (maps, record.maps(mixing)):
         np.testing.assert_allclose(found, mixing @ values, atol=10 * error)
     values[random.integers(n_rows), np.flatnonzero(~np.isnan(values[0]))[-1]] = np.nan
