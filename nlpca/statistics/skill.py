@@ -11,6 +11,7 @@ import xarray as xr
 from scipy import sparse
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from nlpca.threads import share_out
 from nlpca.times.blocks import equal_blocks, jackknife
 from nlpca.times.calendar import month_number
 
@@ -145,8 +146,8 @@ def skill_of(
         + [columns(each["probability"], phase=3)]
         for each in methods.values()
     ]
-    parts = []
-    for first in range(0, frame.size, _COLUMNS_AT_ONCE):
+
+    def scored(first: int) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         some = np.s_[:, first : first + _COLUMNS_AT_ONCE]
         shared = truth[some], centre[some], phases[some]
         terms = np.stack([_terms([x[some] for x in each], *shared) for each in forecasts], 2)
@@ -154,8 +155,9 @@ def skill_of(
         sums = _sums(terms, groups[:, None], n_blocks * len(SEASONS))
         sums = sums.reshape(n_blocks, len(SEASONS), *sums.shape[1:])
         sums[:, 0] = sums.sum(1)
-        parts.append(_results(sums, _sums(terms, targets[some], 12), names.index("climatology")))
-    variables = {}
+        return _results(sums, _sums(terms, targets[some], 12), names.index("climatology"))
+
+    parts, variables = share_out(scored, range(0, frame.size, _COLUMNS_AT_ONCE)), {}
     for name, (dims, _) in parts[0].items():
         values = np.concatenate([part[name][1] for part in parts], axis=-1)
         variables[name] = (*dims, *frame.dims), values.reshape((*values.shape[:-1], *frame.shape))

@@ -29,13 +29,14 @@ def recent_means(
 
 
 def mixing_weights(
-    guesses: np.ndarray, target: np.ndarray, prior: np.ndarray, lead: int
+    guesses: np.ndarray, target: np.ndarray, prior: np.ndarray, lead: int | np.ndarray
 ) -> np.ndarray:
     """(guess, cell) weights of (guess, start, cell) guesses at a standardised (start, cell) target.
 
     They move from `prior` towards the least-squares weights by the factor 1 - chance / gain, if
     that is positive (after James and Stein). The gain is the fall in squared error. Chance is what
-    useless guesses would gain, given that the errors of `lead` starts in a row overlap.
+    useless guesses would gain, given that the errors of `lead` starts in a row overlap. Each cell
+    may have a lead of its own.
     """
     errors = target - np.tensordot(prior, guesses, 1)
     known = np.isfinite(errors + guesses.sum(0))

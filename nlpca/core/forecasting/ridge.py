@@ -75,7 +75,7 @@ def tuned_ridge(
     `targets` are (lead, start, target). Each start must test in one of `folds`. A record of more
     than `most_centres` starts is fitted in the span of a random sample of them (Nystrom's method).
     """
-    n_leads, count, _ = targets.shape
+    n_leads, count, width = targets.shape
     targets = np.hstack(list(targets))
     enough = max(_CENTRES_PER_PREDICTOR * starts.predictors.shape[1], _LEAST_CENTRES)
     n_centres = count if count <= most_centres else min(enough, most_centres)
@@ -90,25 +90,28 @@ def tuned_ridge(
         values, vectors, to_weights = _spectrum(starts, starts[chosen], gamma)
         projected = vectors.T @ targets
         errors = _held_out_errors(values, vectors, targets, projected, folds, ridges)
-        for lead, own in enumerate(np.split(np.arange(targets.shape[1]), n_leads)):
-            squares = (errors[..., own] ** 2).sum((1, 2))
-            best = squares.argmin()
-            weights = to_weights @ (projected[:, own] / (values + ridges[best])[:, None])
-            held_out = targets[:, own] - errors[best][:, own]
-            fit = RidgeFit(chosen, weights, gamma, ridges[best], held_out, squares[best])
+        squares = (errors**2).sum(1).reshape(len(ridges), n_leads, width).sum(2)
+        best = squares.argmin(0)
+        penalties = np.repeat(np.take(ridges, best), width)
+        weights = to_weights @ (projected / (values[:, None] + penalties))
+        for lead, place in enumerate(best):
+            own = np.s_[:, lead * width : (lead + 1) * width]
+            held_out, error = targets[own] - errors[place][own], squares[place, lead]
+            fit = RidgeFit(chosen, weights[own], gamma, ridges[place], held_out, error)
             candidates[lead].append(fit)
     return [min(fits, key=lambda fit: fit.squared_error) for fits in candidates]
 
 
 def seasonal_spread(errors: np.ndarray, months: np.ndarray) -> np.ndarray:
-    """(calendar month, cell): the root mean square of (start, cell) errors, by month of the start.
+    """(calendar month, ...): the root mean square of (start, ...) errors, by month of the start.
 
     One calendar month has too few errors, so the others count too, with weights exp(2 cos(angle)).
     Errors that are NaN are left out.
     """
-    weights = np.exp(2 * _MONTH_COSINES[:, months % 12])
+    weights, known = np.exp(2 * _MONTH_COSINES)[:, months % 12], np.isfinite(errors)
+    squares = np.tensordot(weights, np.where(known, errors, 0) ** 2, 1)
     with np.errstate(invalid="ignore"):
-        return np.sqrt((weights @ np.nan_to_num(errors) ** 2) / (weights @ np.isfinite(errors)))
+        return np.sqrt(squares / np.tensordot(weights, known, 1))
 
 
 def _spectrum(
@@ -135,17 +138,17 @@ def _held_out_errors(
 ) -> np.ndarray:
     """(ridge, start, column): target less forecast, by the fold in which each start tests."""
     shrinkages = values / (values + np.asarray(ridges)[:, None])
-    residuals = targets - vectors @ (shrinkages[:, :, None] * projected)
+    fitted = np.tensordot(vectors, shrinkages[:, :, None] * projected, (1, 1))
+    residuals = targets - fitted.swapaxes(0, 1)
     errors = np.empty_like(residuals)
 
     def fill(fold: int) -> None:
         test, train = folds.test[fold], folds.train[fold]
         left_out, tested = vectors[~train], test[~train]
-        for place, shrinkage in enumerate(shrinkages):
-            half = left_out * np.sqrt(shrinkage)
-            complement = np.eye(len(half)) - half @ half.T
-            solved = np.linalg.solve(complement, residuals[place, ~train])
-            errors[place, test] = solved[tested]
+        identity, own = np.eye(len(left_out)), residuals[:, ~train]
+        for place, root in enumerate(np.sqrt(shrinkages)):
+            half = left_out * root
+            errors[place, test] = np.linalg.solve(identity - half @ half.T, own[place])[tested]
 
     share_out(fill, range(len(folds.test)))
     return errors

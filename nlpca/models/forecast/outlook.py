@@ -138,8 +138,8 @@ def _counted_edges(target: xr.DataArray, normals: Normals, threshold: float | No
     variable that is cut at those frequencies, as in a probit model. Other months get NaN.
     """
     found, months = np.full((4, *normals.floor.shape), np.nan), month_number(target["time"]) % 12
-    for month, floor in enumerate(normals.floor):
-        values = by_cell(target)[months == month]
+    for month in np.flatnonzero(np.isfinite(normals.floor).any(1)):
+        values, floor = by_cell(target)[months == month], normals.floor[month]
         rounding = _ROUNDING * abs(np.nan_to_num(floor, neginf=0)) + 1e-20
         count = np.isfinite(values).sum(0)
         cells = ((values <= floor + rounding).sum(0) > _OFTEN * count) & (normals.scale[month] > 0)
