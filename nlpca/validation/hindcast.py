@@ -1,9 +1,7 @@
 """A forecaster's skill on years that it was not fitted to, beside four baselines."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,25 +10,23 @@ from nlpca.core.forecasting.inverse_model import inverse_model
 from nlpca.core.forecasting.mixing import mixing_weights
 from nlpca.core.forecasting.ridge import seasonal_spread
 from nlpca.core.lags import lag_windows
-from nlpca.enso.boxes import box_index, definition
 from nlpca.errors import InputError
 from nlpca.grids.axes import picked
 from nlpca.memory import require_memory
 from nlpca.models.eof import EOF
 from nlpca.models.forecast import inputs, outlook
 from nlpca.models.forecast.forecaster import Forecaster, learned_library
+from nlpca.models.forecast.gathered import gathered
 from nlpca.models.forecast.library import Learned
 from nlpca.models.forecast.regression import Departures
-from nlpca.models.forecast.target import BOX_ROUNDING
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count
-from nlpca.preprocess.annual_cycle import cycle_at, fit_cycle
 from nlpca.preprocess.preprocessor import FieldData
-from nlpca.preprocess.series import for_fitting
 from nlpca.preprocess.several import Maps, by_field, each_field, first_field
 from nlpca.statistics.significance import significant
 from nlpca.statistics.skill import phase_of, skill_of
-from nlpca.threads import one_thread, share_out
+from nlpca.threads import one_thread, share_out, thread_budget
+from nlpca.tiles.chunks import is_small
 from nlpca.times.axis import TimeAxis, look_ahead
 from nlpca.times.blocks import N_BLOCKS, blocked_folds, fold_gap
 from nlpca.times.calendar import describe_span, month_name, month_number
@@ -100,31 +96,29 @@ def hindcast(
     if not isinstance(forecaster, Forecaster):
         raise InputError(f"hindcast takes a Forecaster and then the data, not {type(forecaster)}.")
     forecaster.check_options()
-    fields = inputs.monthly_fields(data)
+    target = forecaster._make_target()
+    fields = target.at_hand(inputs.monthly_fields(data))
     ahead = max(map(look_ahead, each_field(fields)))  # a preparation smooths only after the cut
-    target = forecaster.target
-    target = inputs.checked_series(target) if isinstance(target, xr.DataArray) else target
-    forecaster = replace(forecaster, target=target)
-    target_ahead = max(ahead, look_ahead(target))
+    target_ahead = max(ahead, look_ahead(target.given))
     smoothing = max(own.look_ahead if own else 0 for own in each_field(forecaster.prepare))
     window = fold_gap(ahead, look_ahead=smoothing, look_back=max(forecaster.lags))
     blocks, parts = _blocks(fields, window, n_folds, until), []
+    small = condensed_for(replace(forecaster.embedding, prepare=forecaster.prepare), fields)
     library = learned_library(forecaster, fields)
-    fields, box_mean = (fields, None) if library else _condensed(forecaster, fields)
+    target = gathered(target, fields, library) or target
+    taught = replace(forecaster, target=target, library=Learned(library))
     # Only small folds are held side by side. Other embeddings share out their own work.
-    is_light = type(forecaster.embedding) is EOF and sum(x.nbytes for x in each_field(fields)) < 5e7
+    fold_bytes = sum(each.nbytes for each in each_field(fields if target.is_field else small))
+    n_bytes = min(thread_budget(), len(blocks)) * fold_bytes
+    is_light = type(forecaster.embedding) is EOF and is_small(n_bytes)
 
     @gaps_unreported()
     def held_out(leads: np.ndarray, reach: int, block: tuple[int, int]) -> _Fold:
         end = np.inf if until is not None else block[1] + reach + ahead
-        training = partial(_cut, first=block[0] - ahead, last=end, inside=False)
-        fitted = replace(forecaster, leads=leads.tolist(), library=Learned(library))
+        training = _cut(small, block[0] - ahead, end, inside=False)
         try:
-            if box_mean is None:
-                fitted = fitted.fit(training(fields))
-            else:
-                fitted = _fitted_to_box(fitted, training(fields), box_mean, training(box_mean))
-            return _Fold(fitted, fields, *block, window, reach)
+            fitted = replace(taught, leads=leads.tolist()).fit(training)
+            return _Fold(fitted, small, *block, window, reach)
         except InputError as error:
             months = " to ".join(map(month_name, block))
             raise type(error)(f"With the starts from {months} held out: {error}") from error
@@ -144,42 +138,6 @@ def hindcast(
     if not result["n_verified"].any():
         raise InputError("No forecast can be verified: the target is unknown in all their months.")
     return result
-
-
-def _condensed(forecaster: Forecaster, fields: Maps) -> tuple[Maps, xr.DataArray | None]:
-    """Fields that are quicker to refit, and the raw mean of the target's box if they have lost it.
-
-    Where the box may have a floor, the mean's coordinate `least` holds each map's least value.
-    A target of maps needs the cells.
-    """
-    target, prepare = forecaster._make_target(), forecaster.prepare
-    if target.is_field or isinstance(prepare, Mapping):
-        return fields, None
-    small = condensed_for(replace(forecaster.embedding, prepare=prepare), fields)
-    if isinstance(target.given, xr.DataArray) or "feature" not in target.own(small).dims:
-        return small, None
-    own, _ = for_fitting(target.own(fields), "time")
-    mean = box_index(own, target.given, minus=target.minus, is_anomaly=True)
-    if target.minus or definition(target.given).is_sst or mean.min() < 0:
-        return small, mean
-    return small, mean.assign_coords(least=("time", own.min(own.dims[1:]).values))
-
-
-def _fitted_to_box(
-    forecaster: Forecaster, fields: Maps, mean: xr.DataArray, training: xr.DataArray
-) -> Forecaster:
-    """The forecaster of a box, given that box's `mean` against the climatology of `training`."""
-    prepare: Any = forecaster.prepare
-    forecaster = replace(forecaster, target=mean, minus=None, target_field=None)
-    if not (prepare and prepare.anomalies):
-        return forecaster.fit(fields)
-    cycle = fit_cycle(training, 1, training["time"], prepare.base, two_years_needed=True)
-    anomaly = mean.copy(data=mean.values - cycle_at(cycle, mean["time"]))
-    fitted = replace(forecaster, target=anomaly).fit(fields)
-    if "least" in training.coords and training["least"].min() >= 0:
-        floor = -(1 + BOX_ROUNDING) * cycle.values[:, None]
-        fitted.normals_ = replace(fitted.normals_, floor=floor)
-    return fitted
 
 
 def _blocks(
@@ -256,28 +214,31 @@ class _Fold:
         training = values.values, own_past, months
         recent = inputs.at_months(scores.values, month_number(scores["time"]), starts)
         testing = recent, target.own_past(starts, longest_lag), starts
+        powers = (np.linalg.matrix_power(propagator, lead + ahead) for lead in leads)
+        advance = np.stack([power @ readout for power in powers], 1)
+        truth = known.at(months[:, None] + leads)
+        # Each lead of each cell is a column of its own.
+        weights = mixing_weights(
+            np.tile(own_past, len(leads)),
+            truth.reshape(len(months), -1),
+            np.zeros(2),
+            np.repeat(leads, truth.shape[2]),
+        ).reshape(2, *truth.shape[1:])
 
-        def at_lead(lead: int) -> tuple[np.ndarray, np.ndarray]:
-            truth = known.at(months + lead)
-            advance = np.linalg.matrix_power(propagator, lead + ahead) @ readout
-            weights = mixing_weights(own_past, truth, np.zeros(2), lead)
+        def means(scores: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
+            latest = past[0] * normals.scale[(starts - known.look_ahead) % 12]
+            advanced = np.tensordot(scores, advance, 1)
+            departures = np.stack(np.broadcast_arrays(latest[:, None], 0, advanced))
+            regressed = np.einsum("glc,gsc->slc", weights, past)
+            return np.r_[normals.standardised(departures, starts[:, None] + leads), regressed[None]]
 
-            def means(scores: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
-                latest = past[0] * normals.scale[(starts - known.look_ahead) % 12]
-                departures = np.stack([latest, np.zeros_like(latest), scores @ advance])
-                regressed = np.einsum("gc,gsc->sc", weights, past)
-                return np.r_[normals.standardised(departures, starts + lead), regressed[None]]
-
-            spreads = np.stack([seasonal_spread(each, months) for each in truth - means(*training)])
-            return means(*testing), spreads[:, starts % 12]
-
-        all_means, all_spreads = zip(*map(at_lead, leads), strict=True)
-        return np.stack(all_means, 2), np.stack(all_spreads, 2)
+        spreads = np.stack([seasonal_spread(each, months) for each in truth - means(*training)])
+        return means(*testing), spreads[:, starts % 12]
 
 
 def _scored(folds: list[_Fold], leads: np.ndarray, reach: int) -> xr.Dataset:
     """The result for a few leads."""
-    parts = [fold.tested(leads) for fold in folds]
+    parts = share_out(lambda fold: fold.tested(leads), folds)
     numbers = np.repeat(np.arange(len(parts)), [part.sizes["time"] for part in parts])
     found = xr.concat(parts, "time", data_vars="all", coords="minimal", compat="override")
     observed = found["observed"]

@@ -1,7 +1,7 @@
 """Forecasts of an index or a field from raw fields, with intervals and probabilities."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from dataclasses import field as option
 from typing import Any, Self
@@ -19,8 +19,9 @@ from nlpca.grids.regridding import on_fitted_grid
 from nlpca.groups import Groups, nest, unnest
 from nlpca.memory import require_memory
 from nlpca.models.eof import EOF
-from nlpca.models.forecast import inputs, outlook
+from nlpca.models.forecast import inputs, outlook, raw_field
 from nlpca.models.forecast import library as libraries
+from nlpca.models.forecast.gathered import gathered
 from nlpca.models.forecast.regression import Departures, Regression
 from nlpca.models.forecast.stored_parts import from_group, to_group
 from nlpca.models.forecast.target import Target
@@ -109,7 +110,7 @@ class Forecaster(Stored):
     """
 
     leads: Sequence[int] = range(1, 13)
-    target: Box | xr.DataArray | None = None
+    target: Box | xr.DataArray | Target | None = None
     minus: Box | None = None
     target_field: str | None = None
     threshold: float | None = None
@@ -189,18 +190,23 @@ class Forecaster(Stored):
             raise InputError("To forecast a series, give it as Forecaster(target=series).")
         self.check_options()
         self._forget_fit()
-        fields = inputs.monthly_fields(data)
+        definition = self._make_target()
+        fields = definition.at_hand(inputs.monthly_fields(data))
         self.leads_ = self.sorted_leads.tolist()
-        self.library_ = learned_library(self, fields)
         self.embedding_ = replace(self.embedding, prepare=self.prepare).fit(fields)
         fitted, own_scores = self.embedding_.preprocessor_, self.embedding_.scores()
-        self.definition_ = self._make_target().fit(fields, fitted)
-        scores = self.scores_ = self._with_library_pcs(own_scores, fields)
-        target = self.definition_.of(fields, fitted)
+        self.library_ = learned_library(self, fields)
+        source = self.definition_ = definition.fit(fields, fitted)
+        # What is gathered from a field on disk is kept with it, so a hindcast needs no read.
+        is_on_disk = definition.own(fields).chunks is not None
+        if is_on_disk and (found := gathered(definition, fields, self.library_)):
+            source = found.fit(fields, fitted)
+        scores = self.scores_ = self._with_library_pcs(own_scores, fields, source)
+        target = source.of(fields, fitted)
         self.target_ = inputs.seen_within(target, month_number(scores["time"]))
         months, degree = month_number(self.target_["time"]), self.definition_.degree(fitted)
         self.normals_ = Normals.fit(inputs.by_cell(self.target_), months, degree)
-        if (floor := self.definition_.floor(fields, fitted)) is not None:
+        if (floor := source.floor(fields, fitted)) is not None:
             self.normals_ = replace(self.normals_, floor=floor)
         self.regression_ = Regression.fit(
             outlook.embedded(self, scores),
@@ -274,7 +280,7 @@ class Forecaster(Stored):
         if data is None:
             return self.scores_.copy()
         fields = self._fitted_fields(data)
-        return self._with_library_pcs(self.embedding_.transform(fields), fields)
+        return self._with_library_pcs(self.embedding_.transform(fields), fields, self.definition_)
 
     def predict_from_scores(
         self, scores: xr.DataArray, *, observed: xr.DataArray | None = None
@@ -443,16 +449,18 @@ class Forecaster(Stored):
         return inputs.monthly_fields(self.embedding_.preprocessor_.select(data))
 
     def _make_target(self) -> Target:
+        if isinstance(self.target, Target):  # a hindcast's, which its folds share
+            return copy(self.target)
         return Target("3.4" if self.target is None else self.target, self.minus, self.target_field)
 
-    def _with_library_pcs(self, scores: xr.DataArray, fields: Maps) -> xr.DataArray:
+    def _with_library_pcs(self, scores: xr.DataArray, fields: Maps, target: Target) -> xr.DataArray:
         """The dated scores, and then any library's PCs less their normals, which a fit learns."""
         scores, fitted = inputs.dated(scores), self.embedding_.preprocessor_
         if not self.library_:
             return scores
-        maps = self.definition_.maps(fields, fitted)
+        maps = target.maps(fields, fitted)
         months = month_number(scores["time"])
-        pcs = libraries.projected(maps, self.library_.projection)
+        pcs = target.pcs(maps, self.library_.projection)
         pcs = inputs.at_months(pcs, month_number(maps["time"]), months)
         if not self.__sklearn_is_fitted__():
             self.library_normals_ = Normals.fit(pcs, months, self.definition_.degree(fitted))
@@ -486,7 +494,7 @@ def learned_library(model: Forecaster, fields: Maps) -> libraries.Library | None
     if isinstance(model.library, libraries.Learned | None):
         return model.library.library if model.library else None
     target, own = model._make_target(), model.prepare
-    field = target.own(fields)
+    field = raw_field.quickest(target.own(fields))
     if isinstance(own, Mapping):
         own = own.get(model.target_field or next(iter(several.by_name(fields))))
     if not (own and own.anomalies and map_dims(field)) or look_ahead(field):
@@ -494,5 +502,5 @@ def learned_library(model: Forecaster, fields: Maps) -> libraries.Library | None
             "With a library, the target's field must be unsmoothed maps, and its preparation must "
             "have anomalies=True."
         )
-    box = target.box_weights(libraries.ocean_of(field).assign_attrs(field.attrs))
+    box = target.box_weights(raw_field.ocean_of(field).assign_attrs(field.attrs))
     return libraries.Library.fit(model.library, field, box, model.sorted_leads, max(model.lags))

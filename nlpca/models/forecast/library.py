@@ -23,6 +23,7 @@ from nlpca.grids.axes import as_field, map_dims
 from nlpca.grids.cells import flat_areas
 from nlpca.grids.overlaps import overlap_shares
 from nlpca.models.forecast.inputs import at_months, monthly_field
+from nlpca.models.forecast.raw_field import ocean_of, projected
 from nlpca.notices import report_dropped
 from nlpca.reading.field_files import open_field
 from nlpca.times.axis import look_ahead
@@ -137,17 +138,6 @@ def named_runs(runs: Any) -> dict[str, Any]:
             f"a path, as in sorted(glob.glob('cmip6/*.nc')), not {runs!r:.60}."
         )
     return runs
-
-
-def ocean_of(field: xr.DataArray) -> xr.DataArray:
-    """The map of the cells that have a value at least half of the time."""
-    return (field.notnull().mean("time") >= 0.5).compute()
-
-
-def projected(field: xr.DataArray, projection: np.ndarray) -> np.ndarray:
-    """(time, pc) PCs of a field. A gap counts as 0, so it should hold anomalies."""
-    cells = field.fillna(0).data.reshape(len(field), -1)
-    return np.asarray(cells @ projection.astype(cells.dtype), float)
 
 
 def _read(

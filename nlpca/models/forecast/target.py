@@ -15,16 +15,18 @@ from nlpca.errors import InputError
 from nlpca.grids.cells import flat_areas
 from nlpca.groups import Groups, nest, unnest
 from nlpca.memory import require_memory
+from nlpca.models.forecast import raw_field
 from nlpca.models.forecast.inputs import checked_series
 from nlpca.options import check_choice
 from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.preprocessor import Preprocessor
 from nlpca.preprocess.samples import storable
-from nlpca.preprocess.several import ONLY, Maps, first_field
+from nlpca.preprocess.several import ONLY, Maps, by_field, first_field
 from nlpca.preprocess.trends import trend_degree
+from nlpca.tiles.chunks import loaded
 
 FIELD = "field"
-BOX_ROUNDING = 1e-5  # of a box's mean, relative to its size
+_BOX_ROUNDING = 1e-5  # of a box's mean, relative to its size
 _NAMED_FOR_ENSO = re.compile(r"(?<![a-z])(ni[nñ]o|r?oni)(?![a-z])", re.IGNORECASE)
 
 
@@ -54,6 +56,17 @@ class Target:
         return isinstance(self.given, str) and self.given == FIELD
 
     @property
+    def is_series(self) -> bool:
+        return isinstance(self.given, xr.DataArray)
+
+    @property
+    def may_have_floor(self) -> bool:
+        """Whether it is maps or a single box, and so bounded if its field is never negative."""
+        if isinstance(self.given, xr.DataArray) or self.minus is not None:
+            return False
+        return self.is_field or not definition(self.given).is_sst
+
+    @property
     def is_enso(self) -> bool:
         """Whether it is a Niño box, or a series that is named as one."""
         if isinstance(self.given, xr.DataArray):
@@ -61,36 +74,53 @@ class Target:
             return bool(_NAMED_FOR_ENSO.search(name)) and not phases_of(self.given)
         return not self.is_field and definition(self.given, self.minus).is_enso
 
+    def at_hand(self, fields: Maps) -> Maps:
+        """The fields, with the one whose maps are forecast in memory, where they must fit."""
+        if not self.is_field:
+            return fields
+        own = self.own(fields)
+        maps = raw_field.remembered(own, "maps", lambda: _in_memory(raw_field.quickest(own)))
+        return by_field(lambda field: maps if field is own else field, fields)
+
     def fit(self, fields: Maps, fitted: Preprocessor) -> Self:
         """Learn what `of` needs beside the preprocessor that was `fitted` to the fields."""
-        own = self.own(fitted.preparations)
-        if not isinstance(self.given, xr.DataArray) and not (own and own.anomalies):
+        if not self.is_series and self.climatology(fitted) is None:
             self.plain = Preparation(anomalies=False).fit(self.own(fields))
         return self
 
+    def climatology(self, fitted: Preprocessor) -> xr.DataArray | None:
+        """What the `maps` have lost, if anything."""
+        own = self.own(fitted.preparations)
+        return own.climatology_ if own else None
+
     def maps(self, fields: Maps, fitted: Preprocessor) -> xr.DataArray:
         """The target's field against the fitted climatology, with its trend left in."""
-        own = self.own(fitted.preparations)
-        prepare = self.plain or Preparation.from_climatology(own.climatology_)
-        return prepare.transform(self.own(fields), check_range=False)
+        prepare = self.plain or Preparation.from_climatology(self.climatology(fitted))
+        return prepare.transform(raw_field.quickest(self.own(fields)), check_range=False)
 
     def of(self, fields: Maps, fitted: Preprocessor) -> xr.DataArray:
         """The given series, the `maps`, or their mean over the box."""
         if isinstance(self.given, xr.DataArray):
             return self.given.copy()
-        field = self.maps(fields, fitted)
-        if self.is_field:
-            require_memory(
-                80.0 * field.size, "Forecasting maps", "Choose a smaller region or a coarser grid."
-            )
-            return field.compute().assign_attrs({"long_name": str(field.name)} | field.attrs)
+        maps = self.maps(fields, fitted)
+        if not self.is_field:
+            return self.box_mean(maps, fields)
+        return _in_memory(maps).assign_attrs({"long_name": str(maps.name)} | maps.attrs)
+
+    def box_mean(self, maps: xr.DataArray, fields: Maps) -> xr.DataArray:
+        """The series of the box in `maps`, which come from one of `fields`."""
+        assert not isinstance(self.given, xr.DataArray)
         try:
-            return checked_series(box_index(field, self.given, minus=self.minus, is_anomaly=True))
+            return checked_series(box_index(maps, self.given, minus=self.minus, is_anomaly=True))
         except IndexUnavailableError as error:
-            if not fitted.names or self.field is not None:
+            if not isinstance(fields, Mapping) or self.field is not None:
                 raise
             advice = f"To take it from another of {list(fields)} than the first, set target_field."
             raise IndexUnavailableError(f"{error} {advice}") from error
+
+    def pcs(self, maps: xr.DataArray, projection: np.ndarray) -> np.ndarray:
+        """(time, pc): a library's PCs of the `maps`."""
+        return raw_field.projected(maps, projection)
 
     def box_weights(self, ocean: xr.DataArray) -> np.ndarray | None:
         """(cell,) weights that turn a map like `ocean` into the box's mean. None for a field."""
@@ -110,16 +140,17 @@ class Target:
 
         For rain that is the anomaly of a dry month, which is minus the climatology.
         """
-        if isinstance(self.given, xr.DataArray) or self.plain or self.minus is not None:
+        cycle = self.climatology(fitted) if self.may_have_floor else None
+        if cycle is None or (self.least_values(fields) < 0).any():
             return None
-        is_sst = not self.is_field and definition(self.given, None).is_sst
-        if is_sst or self.own(fields).min() < 0:
-            return None
-        cycle = self.own(fitted.preparations).climatology_
         floor, weights = -cycle.values.reshape(12, -1), self.box_weights(cycle[0].notnull())
         if weights is None:
             return floor
-        return (1 + BOX_ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
+        return (1 + _BOX_ROUNDING) * np.nan_to_num(floor) @ weights[:, None]
+
+    def least_values(self, fields: Maps) -> np.ndarray:
+        """(time,): of each raw map."""
+        return raw_field.least_values(raw_field.quickest(self.own(fields)))
 
     def degree(self, fitted: Preprocessor) -> int:
         """The degree of the target's trend: that of its field's, and at least 1."""
@@ -146,3 +177,9 @@ class Target:
             raise InputError("target_field picks one of several fields, but there is only one.")
         check_choice("target_field", self.field, list(parts))
         return parts[self.field]
+
+
+def _in_memory(maps: xr.DataArray) -> xr.DataArray:
+    remedy = "Choose a smaller region or a coarser grid."
+    require_memory(80.0 * maps.size, "Forecasting maps", remedy)
+    return loaded(maps)

@@ -61,7 +61,7 @@ class ForecastWorkflow(Workflow):
         model, index = self.run.model, self.run.config.data.index
         if index.name and index.box and np.array_equal(model.target, index.box):
             model.target_.attrs["long_name"] = index.name
-        self.run.analyses["forecast"] = self._latest(model.scores(), model.observed(fields))
+        self.run.analyses["forecast"] = self._latest(model.scores(), None)
 
     @staticmethod
     def headline(metrics: Metrics) -> Metrics:
@@ -189,7 +189,7 @@ class ForecastWorkflow(Workflow):
             }
         return {"target": data.index.box or data.nino_box, "minus": data.index.minus}
 
-    def _latest(self, scores: xr.DataArray, observed: xr.DataArray) -> xr.Dataset:
+    def _latest(self, scores: xr.DataArray, observed: xr.DataArray | None) -> xr.Dataset:
         recent = scores[-max(self.run.model.lags) - 1 :]
         return self.run.model.predict_from_scores(recent, observed=observed).isel(time=-1)
 
