@@ -78,7 +78,8 @@ def test_agrees_with_scikit_learn(make, k, n_modes, dtype):
     assert_like_scikit_learn(make(500).astype(dtype), make(70, 1).astype(dtype), k, n_modes)
 
 
-def test_residual_variance_and_negative_share_follow_their_definitions():
+def test_residual_variance_and_negative_share_follow_their_definitions(monkeypatch):
+    monkeypatch.setattr("nlpca.core.devices.rows_at_once", lambda *_: 150)  # in several bands
     ours, theirs = assert_like_scikit_learn(noise(400), noise(3, 1), 8, 4)
     paths = squareform(theirs.dist_matrix_, checks=False)
     fits = [np.corrcoef(paths, pdist(theirs.embedding_[:, :n]))[0, 1] for n in (1, 2, 3, 4)]

@@ -61,24 +61,30 @@ def residual_variance(distances: Tensor, points: Tensor, sources: Tensor) -> Ten
     """1 - R^2 between given and embedded distances, in the first 1, 2, ... dimensions.
 
     `distances` is (..., point, source), `points` (..., point, mode), and `sources` indexes the
-    points. Pairs of a point with itself are left out. Sums have the precision of `points`.
+    points, ascending. Pairs of a point with itself are left out. Sums have `points`' precision.
     """
     coordinates = points.movedim(-1, 0).contiguous()
     anchors = coordinates[..., sources]
     dot = torch.linalg.vecdot
 
-    def sums(part: slice) -> Tensor:
+    def sums(part: slice, columns: slice) -> Tensor:
         """(dimension, 5, ...): of x, x^2, x y, y and y^2, for embedded x and given distances y."""
-        given = distances[..., part, :].to(points.dtype)
+        given = distances[..., part, columns].to(points.dtype)
         squares, y = torch.zeros_like(given), given.flatten(-2)
         of_given, found = (y.sum(-1), dot(y, y)), []
-        for ours, theirs in zip(coordinates[..., part], anchors, strict=True):
+        for ours, theirs in zip(coordinates[..., part], anchors[..., columns], strict=True):
             gaps = ours.unsqueeze(-1) - theirs.unsqueeze(-2)
             x = squares.addcmul_(gaps, gaps).sqrt().flatten(-2)
             found.append(torch.stack([x.sum(-1), squares.sum((-2, -1)), dot(x, y), *of_given]))
         return torch.stack(found)
 
+    def sums_of_rows(part: slice) -> Tensor:
+        if len(sources) < distances.shape[-2]:
+            return sums(part, slice(None))
+        # The table is symmetric, so what lies right of the diagonal stands for what lies below it.
+        return sums(part, part) + 2 * sums(part, slice(part.stop, None))
+
     n_pairs = (distances.shape[-2] - 1) * len(sources)
-    parts = by_rows(sums, distances.shape[-2], anchors[0].numel(), points.device)
+    parts = by_rows(sums_of_rows, distances.shape[-2], anchors[0].numel(), points.device)
     x, xx, xy, y, yy = (torch.stack(parts).sum(0) / n_pairs).unbind(1)
     return (1 - (xy - x * y) ** 2 / ((xx - x * x) * (yy - y * y))).clamp(0, 1).movedim(0, -1)
