@@ -1,6 +1,7 @@
 """Centred filters in time: the running mean, and Lanczos's low, high and band pass."""
 
 from collections.abc import Callable, Hashable
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +12,13 @@ from nlpca.errors import InputError
 from nlpca.grids.axes import SAMPLE_DIMS, as_field, picked
 from nlpca.notices import report_dropped
 from nlpca.options import check_number
+from nlpca.threads import one_thread, only_this_thread, share_out
 from nlpca.tiles.chunks import map_tiles, picklable
+from nlpca.tiles.sums import require_finite
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 
-_CELLS_AT_ONCE = 1024  # bounds the memory of their Fourier transforms
+_CELLS_AT_ONCE = 2048
+_FEWEST_TIMES_AT_ONCE, _MOST_TIMES_AT_ONCE = 16, 128
 _LEAST_WEIGHT = 0.5  # that the values which a window has must carry
 
 
@@ -45,18 +49,9 @@ def running_mean(field: xr.DataArray, window: int = 3) -> xr.DataArray:
     (2, True)
     """
     check_window("window", window)
-
-    def averaged(values: np.ndarray) -> np.ndarray:
-        count, half = len(values) - window + 1, window // 2
-        means = values[:count].copy()
-        for shift in range(1, window):
-            means += values[shift : shift + count]
-        means /= window
-        if (holes := np.isnan(means) != np.isnan(values[half : half + count])).any():
-            means[holes] = np.nanmean([values[n : n + count][holes] for n in range(window)], axis=0)
-        return means
-
-    return _filtered(as_field(field), window, averaged, "A running mean")
+    field = as_field(field)
+    weights = np.full((1, window), 1 / window, field.dtype)
+    return _filtered(field, weights, 0.5 / window, "A running mean")
 
 
 def lanczos_filter(
@@ -67,32 +62,15 @@ def lanczos_filter(
     It is the difference of two low passes (Duchon 1979). Beside a gap in some cells, each of those
     is rescaled to the values that its window has. The ends are NaN, as with `running_mean`.
     """
-    from scipy.signal import oaconvolve
+    lags = np.arange(window) - window // 2
 
-    half = window // 2
-    lags = np.arange(-half, half + 1)[:, None]
+    def low_passing(period: float) -> np.ndarray:
+        weights = np.sinc(2 * lags / period) * np.sinc(lags / (window // 2 + 1))
+        return weights / weights.sum()
 
-    def low_passed(values: np.ndarray, period: float) -> np.ndarray:
-        weights = np.sinc(2 * lags / period) * np.sinc(lags / (half + 1))
-        weights /= weights.sum()
-        total, weight = (
-            oaconvolve(each, weights, "valid", axes=0)
-            for each in (np.nan_to_num(values), 1.0 * np.isfinite(values))
-        )
-        is_known = (weight >= _LEAST_WEIGHT) & np.isfinite(values[half:-half])
-        return total / np.where(is_known, weight, np.nan)
-
-    def passed(values: np.ndarray) -> np.ndarray:
-        cells = values.reshape(len(values), -1)
-        result = np.empty_like(cells[half:-half])
-        for start in range(0, cells.shape[1], _CELLS_AT_ONCE):
-            some = cells[:, start : start + _CELLS_AT_ONCE].astype(float)
-            kept = low_passed(some, low_pass) if low_pass else some[half:-half]
-            slow = low_passed(some, high_pass) if high_pass else 0
-            result[:, start : start + _CELLS_AT_ONCE] = kept - slow
-        return result.reshape(-1, *values.shape[1:])
-
-    return _filtered(field, window, passed, "A filter")
+    kept = low_passing(low_pass) if low_pass else 1.0 * (lags == 0)
+    weights = np.array([kept, -low_passing(high_pass)] if high_pass else [kept])
+    return _filtered(field, weights, _LEAST_WEIGHT, "A filter")
 
 
 def lanczos_window(low_pass: Any, high_pass: Any, length: Any) -> int:
@@ -153,10 +131,39 @@ def _empty_maps(field: xr.DataArray, map_dims: list[Hashable]) -> np.ndarray:
     return field.isnull().all(map_dims).values if middle and empty.any() else empty
 
 
-def _filtered(
-    field: xr.DataArray, window: int, change: Callable[[np.ndarray], np.ndarray], name: str
-) -> xr.DataArray:
-    """`change` takes (time, ...) values, and gives one for each whole window among them."""
+def _window_means(values: np.ndarray, weights: np.ndarray, least: float, out: np.ndarray) -> None:
+    """For each whole window of (time, cell) values, the sum of its means by (mean, lag) `weights`.
+
+    Each mean's weights sum to 1 or -1. Beside a gap it is of the values that are there, if those
+    carry the `least` weight. As a product with a banded matrix, this is faster than an FFT.
+    """
+    window = weights.shape[1]
+    step = np.clip(window // 2, _FEWEST_TIMES_AT_ONCE, _MOST_TIMES_AT_ONCE)
+    bands = np.stack([np.pad(weights, ((0, 0), (at, step - 1 - at))) for at in range(step)], 1)
+    whole, signs = bands.sum(axis=0), np.sign(weights.sum(axis=1))[:, None, None]
+
+    @np.errstate(invalid="ignore")
+    def fill(corner: tuple[int, int]) -> None:
+        start, first = corner
+        cells = slice(first, first + _CELLS_AT_ONCE)
+        some = values[start : start + step + window - 1, cells].astype(weights.dtype, copy=False)
+        count, centres = len(some) - window + 1, some[window // 2 :]
+        means = whole[:count, : len(some)] @ some
+        gappy = ~np.isfinite(means).all(axis=0) & ~np.isnan(centres[:count]).all(axis=0)
+        if gappy.any():
+            own, present = bands[:, :count, : len(some)], ~np.isnan(some[:, gappy])
+            require_finite(filled := np.where(present, some[:, gappy], 0))
+            carried = signs * (own @ present.astype(weights.dtype))
+            is_known = (carried >= least) & ~np.isnan(centres[:count, gappy])
+            means[:, gappy] = (own @ filled / np.where(is_known, carried, np.nan)).sum(axis=0)
+        out[start : start + count, cells] = means
+
+    share_out(fill, product(range(0, len(out), step), range(0, out.shape[1], _CELLS_AT_ONCE)))
+
+
+def _filtered(field: xr.DataArray, weights: np.ndarray, least: float, name: str) -> xr.DataArray:
+    """The field's `_window_means`, with NaN where a window is not whole."""
+    window = weights.shape[1]
     dim = next((dim for dim in ("lead", "time", "year") if dim in field.dims), None)
     if dim is None or field.sizes[dim] < window:
         raise InputError(
@@ -171,11 +178,15 @@ def _filtered(
     jumps = ~times.has_whole_window(window)
     np.moveaxis(broken, axis, -1)[..., half : size - half] = jumps | windows.any(-1)
 
+    threads = only_this_thread if field.chunks else one_thread  # a pass has threads of its own
+
     def padded(block: np.ndarray) -> np.ndarray:
-        result = np.full_like(block, np.nan)
-        inner = np.moveaxis(result, axis, 0)[half : block.shape[axis] - half]
-        inner[:] = change(np.moveaxis(block, axis, 0))
-        return result
+        block = np.moveaxis(block, axis, 0)
+        values = block.reshape(len(block), -1)
+        result = np.full(values.shape, np.nan, values.dtype)
+        with threads():
+            _window_means(values, weights, least, result[half : len(values) - half])
+        return np.moveaxis(result.reshape(block.shape), 0, axis)
 
     def blanked(block: np.ndarray, place: tuple[slice, ...]) -> np.ndarray:
         block[broken[place[: broken.ndim]]] = np.nan

@@ -104,7 +104,7 @@ def group_sums(
         for rows, columns, block in panels(tiles):
             present = ~np.isnan(block)
             values = np.where(present, block, np.float64(0))
-            _require_finite(values)
+            require_finite(values)
             for group, own in _by_group(groups[rows]):
                 sums[group][:n_terms, columns] += terms[rows][own].T @ present[own].astype(float)
                 sums[group][n_terms:, columns] += factors[rows][own].T @ values[own]
@@ -193,7 +193,7 @@ def pair_moments(pairs: TiledMatrix) -> np.ndarray:
         moments = np.zeros((6, pairs.shape[1]))
         for _, columns, block in panels(tiles):
             values, missing = np.stack([block.real, block.imag], dtype=float), np.isnan(block)
-            _require_finite(values[np.isinf(values)])
+            require_finite(values[np.isinf(values)])
             np.copyto(values, 0, where=missing)
             count = len(block) - missing.sum(axis=0)
             means = values.sum(axis=1) / np.maximum(count, 1)
@@ -263,7 +263,7 @@ def _column_sums(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = ~np.isnan(block)
     with np.errstate(invalid="ignore"):
         total = block.sum(axis=0, dtype=float, where=present)
-    _require_finite(total)
+    require_finite(total)
     return total, present.sum(axis=0, dtype=np.int32)
 
 
@@ -281,7 +281,7 @@ def _design_sums(design: np.ndarray, n_columns: int, tiles: Tiles) -> DesignSums
             terms[:, columns] += design[rows].sum(axis=0)[:, None] * ~missing
         else:
             terms[:, columns] += design[rows].T @ (~missing).astype(design.dtype)
-    _require_finite(squares)
+    require_finite(squares)
     return DesignSums(level, terms, products, squares)
 
 
@@ -321,7 +321,8 @@ def _inverse(normal: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(normal, rcond=1e-10, hermitian=True)
 
 
-def _require_finite(sums: np.ndarray) -> None:
+def require_finite(sums: np.ndarray) -> None:
+    """Refuse data whose values, or their sums, are infinite."""
     if not np.isfinite(sums).all():
         raise InputError(
             "The data holds infinite values. If they mark missing data, turn them into NaN with "
