@@ -163,10 +163,10 @@ def _amplitudes(rows: np.ndarray, loadings: np.ndarray, noise: float) -> np.ndar
     """(B B' + noise I)^-1 B x for each row x, with B the loadings at the cells that x has."""
     n_modes, present = len(loadings), ~np.isnan(rows)
     products = (loadings[:, None] * loadings).reshape(n_modes**2, -1)
-    result = np.empty((len(rows), n_modes))
-    for start in range(0, len(rows), 1024):
-        part = slice(start, start + 1024)
+    ridge, right = noise * np.eye(n_modes), np.where(present, rows, 0) @ loadings.T
+    result = np.linalg.solve(loadings @ loadings.T + ridge, right.T).T  # of rows without gaps
+    gappy = np.flatnonzero(~present.all(axis=1))
+    for part in np.split(gappy, range(1024, len(gappy), 1024)):
         normal = (present[part].astype(float) @ products.T).reshape(-1, n_modes, n_modes)
-        right = np.where(present[part], rows[part], 0) @ loadings.T
-        result[part] = np.linalg.solve(normal + noise * np.eye(n_modes), right[..., None])[..., 0]
+        result[part] = np.linalg.solve(normal + ridge, right[part, :, None])[..., 0]
     return result

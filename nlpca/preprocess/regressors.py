@@ -18,7 +18,7 @@ from nlpca.parameters import Parameters
 from nlpca.preprocess.samples import storable
 from nlpca.tiles.chunks import map_tiles
 from nlpca.tiles.matrix import TiledMatrix, compact
-from nlpca.tiles.sums import group_means, least_squares, mean_map
+from nlpca.tiles.sums import group_means, least_squares, mean_map, subtract_precisely
 from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 from nlpca.times.pairing import values_at
 
@@ -162,8 +162,9 @@ def without_terms(field: xr.DataArray, terms: xr.DataArray, fit: xr.DataArray) -
 
     def residual(block: np.ndarray, place: tuple[slice, ...]) -> np.ndarray:
         own = maps[:, *place[n_leading:]]
-        fitted = own[0] + np.tensordot(values[place[:n_leading]], own[1:], 1)
-        return (block - fitted).astype(block.dtype)
+        fitted = np.tensordot(values[place[:n_leading]], own[1:], 1)
+        fitted += own[0]
+        return subtract_precisely(block, fitted, None)
 
     result = field.copy(deep=False, data=map_tiles(residual, field.data))
     ahead = max(look_ahead(field), look_ahead(terms))
