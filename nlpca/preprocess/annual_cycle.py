@@ -16,7 +16,7 @@ from nlpca.notices import warn_of_gap
 from nlpca.preprocess.matching import sampled_spread
 from nlpca.tiles.chunks import map_tiles
 from nlpca.tiles.matrix import TiledMatrix
-from nlpca.tiles.sums import group_means, least_squares, mean_map
+from nlpca.tiles.sums import group_means, least_squares_and_gaps, mean_map
 from nlpca.times.axis import TimeAxis, is_submonthly, step_of
 from nlpca.times.cadence import Cadence
 from nlpca.times.calendar import day_of_year, describe_span, month_number
@@ -151,15 +151,18 @@ def _harmonic_cycle(
         "Choose a smaller region, coarsen the grid, or average to days or months.",
     )
     means = np.empty((len(covered), len(hours), matrix.shape[1]))
+    has_gaps = np.zeros(matrix.shape[1], bool)
     for hour in range(len(hours)):
         rows = np.flatnonzero(hour_of_row == hour)
-        coefficients = least_squares(matrix.select(rows=rows), _harmonics(days[rows]))
-        means[:, hour] = _harmonics(covered) @ coefficients
+        coefficients, gappy = least_squares_and_gaps(matrix.select(rows), _harmonics(days[rows]))
+        means[:, hour], has_gaps[gappy] = _harmonics(covered) @ coefficients, True
     # Harmonics say nothing of a month that a cell never has, as under winter ice.
     months, groups = np.unique(_MONTH_OF_DAY[days - 1], return_inverse=True)
-    monthly = group_means(matrix, groups, len(months))
-    for month, unseen in zip(months, np.isnan(monthly), strict=True):
-        means[np.ix_(_MONTH_OF_DAY[covered - 1] == month, range(len(hours)), unseen)] = np.nan
+    if len(gappy := np.flatnonzero(has_gaps)):
+        monthly = group_means(matrix.select(columns=gappy), groups, len(months))
+        for month, unseen in zip(months, np.isnan(monthly), strict=True):
+            of_month = _MONTH_OF_DAY[covered - 1] == month
+            means[np.ix_(of_month, range(len(hours)), gappy[unseen])] = np.nan
     return means, {"dayofyear": covered, **({"hour": hours} if sub_daily else {})}
 
 

@@ -159,6 +159,13 @@ def least_squares(matrix: TiledMatrix, design: np.ndarray) -> np.ndarray:
     The first term must be the constant 1. Each column is fitted to the values that it has; one
     without any gets NaN.
     """
+    return least_squares_and_gaps(matrix, design)[0]
+
+
+def least_squares_and_gaps(
+    matrix: TiledMatrix, design: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`least_squares`, and the numbers of the columns that lack some values but not all."""
     n_terms, sums = design.shape[1], design_sums(matrix, design.astype(float))
     count = sums.terms[0]
     coefficients = _inverse(design.T @ design) @ sums.products
@@ -173,7 +180,7 @@ def least_squares(matrix: TiledMatrix, design: np.ndarray) -> np.ndarray:
         coefficients[:, chosen] = np.einsum("cij,jc->ic", inverse, sums.products[:, chosen])
     coefficients[0] += sums.level
     coefficients[:, count == 0] = np.nan
-    return coefficients
+    return coefficients, gappy
 
 
 def standard_deviations(matrix: TiledMatrix) -> np.ndarray:
