@@ -118,7 +118,8 @@ def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
         finally:
             pending = enumerate(())  # after an error or Ctrl-C, the other threads take no more
 
-    pool, helpers = _pool(budget - 1, "torch" in sys.modules), []
+    n_libraries = len(_libraries(process_wide=False)) + ("torch" in sys.modules)
+    pool, helpers = _pool(budget - 1, n_libraries), []
     with one_thread():
         with suppress(RuntimeError):  # no thread can be started, so the caller does it all
             for _ in first[1:]:
@@ -133,8 +134,8 @@ def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
 
 
 @lru_cache(maxsize=1)
-def _pool(n_threads: int, has_torch: bool) -> ThreadPoolExecutor:
-    """Its threads are limited when they start, so it is replaced once PyTorch has been loaded."""
+def _pool(n_threads: int, n_libraries: int) -> ThreadPoolExecutor:
+    """Its threads are limited when they start, so it is replaced when a library is loaded."""
     return ThreadPoolExecutor(n_threads, "nlpca", _limit_own_thread, (1, ExitStack()))
 
 
