@@ -118,8 +118,7 @@ def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
         finally:
             pending = enumerate(())  # after an error or Ctrl-C, the other threads take no more
 
-    n_libraries = len(_libraries(process_wide=False)) + ("torch" in sys.modules)
-    pool, helpers = _pool(budget - 1, n_libraries), []
+    pool, helpers = _pool(budget - 1, _n_libraries()), []
     with one_thread():
         with suppress(RuntimeError):  # no thread can be started, so the caller does it all
             for _ in first[1:]:
@@ -131,6 +130,10 @@ def share_out(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
     for helper in helpers:
         helper.result()  # raises its error, if any
     return [results[number] for number in range(len(results))]
+
+
+def _n_libraries() -> int:
+    return len(_libraries(process_wide=False)) + ("torch" in sys.modules)
 
 
 @lru_cache(maxsize=1)

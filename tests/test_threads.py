@@ -94,7 +94,7 @@ def test_an_error_in_either_thread_is_raised_and_ends_the_work(two_threads, in_c
 
 def test_the_caller_does_not_wait_for_a_thread_that_has_not_started(two_threads):
     released = threading.Event()
-    threads._pool(1, True).submit(released.wait, 60)
+    threads._pool(1, threads._n_libraries()).submit(released.wait, 60)
     try:
         assert set(share_out(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
     finally:
