@@ -140,9 +140,9 @@ class CoupledModes(Stored):
         sides = [side_by_side([parts.pop(0)], [x]) for x in self.preprocessor_.scales.values()]
         places, whiten = self._paired_rows(), self.method == "cca"
         n_pcs = self.n_pcs or max(_N_PCS[self.method], self.n_modes)
-        found = coupling.fit(sides, places, self.n_modes, n_pcs if whiten else None, self.device)
+        found = coupling.fit(sides, places, self.n_modes, n_pcs, self.device, whiten=whiten)
         scores = found.scores.cpu().numpy()
-        x, z = (pcs[:, :n_pcs] for pcs in found.pcs)
+        x, z = found.pcs
         columns = found.measures | self._tests(x, z, len(found.maps[0]), places)
         variables: Any = {name: ("mode", values.cpu().numpy()) for name, values in columns.items()}
         variables["scores"] = ("side", "row", "mode"), scores

@@ -173,7 +173,7 @@ def test_a_lag_never_pairs_two_members():
 def test_every_tensor_is_made_on_the_device():
     rows = [(each - each.mean("time")).values for each in (red(0), red(1))]
     with stray_tensors_rejected():
-        x, y = coupling.fit(rows, [np.arange(600)] * 2, 2, None, "cpu").pcs
+        x, y = coupling.fit(rows, [np.arange(600)] * 2, 2, 20, "cpu", whiten=False).pcs
         removed = RemovedTerms.among(x.new_ones(600, 1), y, np.arange(600) // 300)
         p = coupling.p_values(x, y, removed, 2, Timing.consecutive(600), 19, 0)
         folds = blocked_folds(np.arange(600), 3, gap=12)

@@ -1,7 +1,7 @@
 """Pairs of patterns along which two sets of rows vary together: MCA and CCA.
 
-Both are the singular value decomposition of the cross-covariance of two fields' PCs, which CCA
-whitens first. So each field is read for its PCs and once more for its maps, and all else is small.
+Both are the singular value decomposition of a cross-covariance: of two fields, or of their whitened
+PCs. Each field is read for its Gram matrix and once more for its maps, and all else is small.
 """
 
 from collections.abc import Iterator
@@ -41,88 +41,118 @@ _VALUES_AT_ONCE = 2**25
 class Coupling(NamedTuple):
     """What `fit` finds. `maps` is (kind, mode, feature), with the two fields side by side."""
 
-    pcs: list[Tensor]  # centred, (pair, pc) for each field
+    pcs: list[Tensor]  # centred and leading, (pair, pc) for each field
     maps: Tensor
     scores: Tensor  # (field, sample, mode), of all rows
     measures: dict[str, Tensor]
 
 
 def fit(
-    rows: list[Rows], places: list[np.ndarray], n_modes: int, n_pcs: int | None, device: str
+    rows: list[Rows],
+    places: list[np.ndarray],
+    n_modes: int,
+    n_pcs: int,
+    device: str,
+    *,
+    whiten: bool,
 ) -> Coupling:
-    """MCA of two sets of (sample, feature) rows, or CCA of `n_pcs` PCs of each.
+    """MCA of two sets of (sample, feature) rows or, with `whiten`, CCA of `n_pcs` PCs of each.
 
-    The rows at the two `places` pair up.
-    A mode's share of the squared covariance is 1 - |C - s a b'|^2 / |C|^2, where s a b' is its part
-    of the cross-covariance C. For MCA that is s^2 / sum s^2. CCA's shares do not add up.
+    The rows at the two `places` pair up. A mode's share of the squared covariance is
+    1 - |C - s a b'|^2 / |C|^2, where s a b' is its part of the cross-covariance C. For MCA that is
+    s^2 / sum s^2. CCA's shares do not add up.
     """
-    place = choose_device(device, work=movable_work(rows[0], n_pcs or len(rows[0])))
-    fields = [_Field(*each, n_modes, n_pcs, place) for each in zip(rows, places, strict=True)]
-    x, y = (field.pcs - field.pcs.mean(0) for field in fields)
-    if n_pcs and x.shape[1] + y.shape[1] >= len(x):
+    place = choose_device(device, work=movable_work(rows[0], n_pcs if whiten else len(rows[0])))
+    n_needed = n_pcs if whiten else n_modes
+    fields = [
+        _Field(own, paired, n_needed, n_pcs, place, whiten=whiten)
+        for own, paired in zip(rows, places, strict=True)
+    ]
+    x, y = (field.series for field in fields)
+    if whiten and x.shape[1] + y.shape[1] >= len(x):
         raise InputError(f"CCA finds a correlation of 1 in any {len(x)} samples. Lower n_pcs.")
-    a, b, s = coupled_pairs(x, y, n_modes, whiten=bool(n_pcs))
+    with threads_for(2 * x.numel() * y.shape[1]):
+        cross = x.T @ y / len(x)
+    a, b, s = coupled_pairs(x, y, n_modes, whiten=True) if whiten else _pairs_of(cross, n_modes)
     weights = [w / (each @ w).std(0, correction=0) for each, w in ((x, a), (y, b))]
-    scores, cross = [x @ weights[0], y @ weights[1]], x.T @ y / len(x)
-    if n_pcs:
+    scores = [x @ weights[0], y @ weights[1]]
+    correlations = (scores[0] * scores[1]).mean(0)
+    # A field's weights are its covariances with these series, so one pass gives them with its maps.
+    if whiten:
         a, b = x.T @ scores[0] / len(x), y.T @ scores[1] / len(x)
+        pcs = (field.pcs / field.pcs.square().mean(0) for field in fields)
+        of_weights = list(map(torch.matmul, pcs, weights))
+    else:  # MCA's are parallel to the covariances with the other field's scores
+        factors = (w.square().sum(0) / correlations for w in weights)
+        of_weights = list(map(torch.mul, scores[::-1], factors))
     removed = 2 * s * (a * (cross @ b)).sum(0) - s**2 * a.square().sum(0) * b.square().sum(0)
     shares = (removed / cross.square().sum()).clamp(min=0)
-    found = map(_Field.maps_and_scores, fields, weights, scores, scores[::-1])
+    found = map(_Field.maps_and_scores, fields, of_weights, scores, scores[::-1])
     maps, all_scores = zip(*found, strict=True)
     signs = mode_signs(maps[0][1])
-    measures = {"correlation": (scores[0] * scores[1]).mean(0), "covariance_share": shares}
     return Coupling(
-        [x, y], torch.cat(maps, 2) * signs[:, None], torch.stack(all_scores) * signs, measures
+        [field.pcs - field.pcs.mean(0) for field in fields],
+        torch.cat(maps, 2) * signs[:, None],
+        torch.stack(all_scores) * signs,
+        {"correlation": correlations, "covariance_share": shares},
     )
 
 
 class _Field:
-    """One field's rows, and the `pcs` of those at `places`: `n_pcs` of them, or all.
+    """One field's rows, and of those at `places` the leading `pcs` and the centred `series`.
 
-    A short record's come from its rotation, if that is precise enough for those that matter.
+    Those are what is coupled: the PCs with `whiten`, and otherwise the whole rows in few columns.
+    A short record's come from its rotation, if that is precise enough for `n_needed` PCs.
     """
 
     def __init__(
-        self, rows: Rows, places: np.ndarray, n_modes: int, n_pcs: int | None, device: torch.device
+        self,
+        rows: Rows,
+        places: np.ndarray,
+        n_needed: int,
+        n_pcs: int,
+        device: torch.device,
+        *,
+        whiten: bool,
     ) -> None:
         self.rows, self.places = rows, compact(places)
         rotation = getattr(rows, "rotation", None)
         for source in [rotation.values, rows] if rotation else [rows]:
             self.source, paired = source, source[self.places]
-            pcs = leading_eofs(paired, n_pcs, device).scores if n_pcs else _all_pcs(paired, device)
-            self.pcs, variances = pcs, pcs[:, : n_pcs or n_modes].square().sum(0)
+            paired = paired if whiten else _in_few_columns(paired, device)
+            self.pcs = leading_eofs(paired, n_pcs, device).scores
+            variances = self.pcs[:, :n_needed].square().sum(0)
             if variances[-1] >= REACH[torch.float32] * variances[0]:
                 break
+        series = self.pcs if whiten else as_tensor(paired).to(self.pcs)
+        self.series = series - series.mean(0)
 
-    def maps_and_scores(self, weights: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        """`MAPS` and every row's scores, from the PCs' weights and both fields' paired scores."""
-        pcs, paired = self.pcs, _tiled(self.rows[self.places])
-        # The EOFs are the rows' regressions on their PCs, so one pass gives the cells' weights too.
-        of_weights = pcs @ (weights / pcs.square().mean(0)[:, None])
-        of_slopes = len(pcs) * torch.linalg.pinv(other).T
-        series = torch.cat([own.new_ones(len(own), 1), of_weights, own, of_slopes, own, other], 1)
-        level, terms, products, squares = design_sums(paired, series.cpu().numpy() / len(pcs))
-        maps = (products + level * terms)[1:].reshape(len(MAPS), own.shape[1], -1)
-        maps = own.new_tensor(maps)
-        maps[3:] /= own.new_tensor(squares / len(pcs) - products[0] ** 2).sqrt()
-        of_columns = maps[0].T
+    def maps_and_scores(self, of_weights: Tensor, own: Tensor, other: Tensor) -> list[Tensor]:
+        """`MAPS`, and the scores of all rows, from this field's and the other's paired scores."""
+        n_pairs, paired = len(own), _tiled(self.rows[self.places])
+        of_slopes = n_pairs * torch.linalg.pinv(other).T
+        series = torch.cat([own.new_ones(n_pairs, 1), of_weights, own, of_slopes, own, other], 1)
+        level, terms, products, squares = design_sums(paired, series.cpu().numpy() / n_pairs)
+        maps = own.new_tensor(products + level * terms)[1:].reshape(len(MAPS), own.shape[1], -1)
+        maps[3:] /= own.new_tensor(squares / n_pairs - products[0] ** 2).sqrt()
+        weights = maps[0].T
         if self.source is not self.rows:
-            of_columns = own.new_tensor(self.source[self.places].T) @ of_weights / len(pcs)
-        return maps, times(_tiled(self.source), of_columns)
+            weights = own.new_tensor(self.source[self.places].T) @ of_weights / n_pairs
+        return [maps, times(_tiled(self.source), weights)]
 
 
 def _tiled(rows: Rows) -> TiledMatrix:
     return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(np.asarray(rows), 1)
 
 
-def _all_pcs(rows: Rows, device: torch.device) -> Tensor:
-    """Every (sample, pc) PC of centred rows, largest first, from the shorter side's Gram matrix."""
-    rows = as_tensor(rows).to(device) if isinstance(rows, np.ndarray) else rows
-    wide = rows if rows.shape[0] <= rows.shape[1] else rows.T
+def _in_few_columns(rows: Rows, device: torch.device) -> Tensor:
+    """The rows in memory or, if they are much wider than long, all their PCs."""
     what = f"MCA of {rows.shape[0]:,} samples and {rows.shape[1]:,} cells"
     cure = "Average in time, coarsen the grid, or use method='cca'."
-    require_memory(64.0 * len(rows) * len(wide), what, cure, available=free_memory(device))
+    require_memory(64.0 * len(rows) * min(rows.shape), what, cure, available=free_memory(device))
+    if rows.shape[1] <= 2 * len(rows):
+        return as_tensor(np.asarray(rows)).to(device)
+    wide = as_tensor(rows).to(device) if isinstance(rows, np.ndarray) else rows
     if has_whole_rows(wide.T):
         products = gram(wide, torch.float64)
     else:  # each batch of rows takes a pass over the file
@@ -132,8 +162,7 @@ def _all_pcs(rows: Rows, device: torch.device) -> Tensor:
     with threads_for(len(products) ** 3):
         squares, vectors = torch.linalg.eigh(products.to(device))
     kept = squares > _ROUNDING * squares[-1]
-    squares, vectors = squares[kept].flip(0), vectors[:, kept].flip(1)
-    return vectors * squares.sqrt() if wide is rows else times(rows, vectors)
+    return vectors[:, kept] * squares[kept].sqrt()
 
 
 def coupled_pairs(x: Tensor, y: Tensor, n_modes: int, *, whiten: bool) -> list[Tensor]:
@@ -145,8 +174,12 @@ def coupled_pairs(x: Tensor, y: Tensor, n_modes: int, *, whiten: bool) -> list[T
         of_x, of_y = _whitener(x), _whitener(y)
         left, right, correlations = coupled_pairs(x @ of_x, y @ of_y, n_modes, whiten=False)
         return [of_x @ left, of_y @ right, correlations]
-    cross = x.T @ y / len(x)
-    squares, left = leading_eigenpairs(cross @ cross.T, n_modes)
+    return _pairs_of(x.T @ y / len(x), n_modes)
+
+
+def _pairs_of(cross: Tensor, n_modes: int) -> list[Tensor]:
+    """The leading left and right singular vectors of a cross-covariance, and their values."""
+    squares, left = leading_eigenpairs(gram(cross, cross.dtype), n_modes)
     kept = squares > _ROUNDING * squares[0]
     left, covariances = left[:, kept], squares[kept].sqrt()
     return [left, cross.T @ left / covariances, covariances]
