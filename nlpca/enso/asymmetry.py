@@ -137,6 +137,14 @@ def enso_alpha(field: xr.DataArray, *, detrend: Detrend = 2, level: float = 0.9)
     return xr.Dataset(record.alpha(level), attrs={"level": level, **record.source})
 
 
+def pacific_of(field: xr.DataArray, lat: Span = _LAT, lon: Span = _LON) -> xr.DataArray:
+    """The region of a field that alpha is measured in, or else `IndexUnavailableError`."""
+    field = dated_map(field, _NAME, "temperature")
+    _require_equator(field)
+    _require_equator(field := select_region(field, lat=lat, lon=lon))
+    return field
+
+
 def explain_lack_of_alpha(field: xr.DataArray, cause: Exception) -> None:
     """Warn, unless the field is plainly of another quantity or place than ENSO's."""
     try:
@@ -166,10 +174,7 @@ class _Record:
     def of_pacific(cls, anom: xr.DataArray, lat: Any, lon: Any, detrend: Detrend) -> "_Record":
         """A record that has an alpha, or else `IndexUnavailableError`."""
         lat, lon = _LAT if isinstance(lat, str) else lat, _LON if isinstance(lon, str) else lon
-        field = dated_map(anom, _NAME, "temperature")
-        _require_equator(field)
-        _require_equator(field := select_region(field, lat=lat, lon=lon))
-        record = cls(field, lat, lon, detrend)
+        record = cls(pacific_of(anom, lat, lon), lat, lon, detrend)
         mask, (west, east) = record.layout.mask, _SIGN_LON
         lat, lon = (mask[axis].broadcast_like(mask).values[mask.values] for axis in ("lat", "lon"))
         inside = (abs(lat) <= _EQUATOR[1]) & (lon % 360 >= west) & (lon % 360 <= east)

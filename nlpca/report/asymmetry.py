@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from nlpca.conventions.provenance import phases_of
-from nlpca.enso.asymmetry import enso_alpha, has_ends, peak_longitudes
+from nlpca.enso.asymmetry import enso_alpha, has_ends, pacific_of, peak_longitudes
 from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.models.nlpca.findings import p_text
 from nlpca.preprocess.several import each_field
 from nlpca.report.document import Section
 from nlpca.runs.results import Results
+from nlpca.tiles.convoy import let_others_pass
 
 ALPHA_MEANS = (
     "The usual measure of ENSO's asymmetry, alpha, is the quadratic coefficient of the second "
@@ -37,7 +38,9 @@ def add_results(results: Results) -> None:
     for field in each_field(raw):
         # A field of another quantity or region has no alpha, so nothing is missing.
         with results.notes.optional("ENSO's asymmetry"), suppress(IndexUnavailableError):
-            results["asymmetry"] = found = enso_alpha(field)
+            pacific = pacific_of(field)
+            let_others_pass(field)
+            results["asymmetry"] = found = enso_alpha(pacific)
             if has_ends(results.run.model):
                 found.update(peak_longitudes(results.run.model))
             return

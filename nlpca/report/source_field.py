@@ -209,6 +209,7 @@ def _moments_with(field: xr.DataArray, fits: list[tuple[Any, int]]) -> list[list
     level = np.nan_to_num(factors[0][1][0])
     for _, maps in factors:
         maps[0] -= level
+    factors = [(series, maps.astype(field.dtype)) for series, maps in factors]
     by_member = [
         product_moments(
             TiledMatrix.of(field.data[:, *member], 1),

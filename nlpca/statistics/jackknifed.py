@@ -25,7 +25,7 @@ _LEAST_BLOCKS, _MOST_BLOCKS = 3, 20
 _MEMORIES_IN_A_BLOCK = 3
 _RIDGE = 1e-12  # a term that one block holds alone is 0 without that block
 _SINGULAR = 1e-9
-_CELLS_AT_ONCE = 500
+_CELLS_AT_ONCE = 2000
 _ROUNDING = 1e-8  # of a cell's coefficients; without it an exact line would have a significant bend
 
 
@@ -108,16 +108,25 @@ def tested(
 def _solved(sums: np.ndarray, size: int, n_rows: int) -> np.ndarray:
     """(1 + block, term, cell) coefficients, from each block's sums of Z'X and then of Z'y."""
     whole = sums.sum(axis=0, keepdims=True)
-    by_subset = np.concatenate([whole, whole - sums]) / np.maximum(whole[0, 0], 1)
-    normal, products = np.split(by_subset.transpose(2, 0, 1), [size**2], axis=2)
-    normal = normal.reshape(len(normal), -1, size, size)
+    counts, found = whole[0, 0], np.full((len(sums) + 1, size, sums.shape[2]), np.nan)
+
+    def by_subset(rows: slice, cells: np.ndarray) -> np.ndarray:
+        own = whole[:, rows, cells]
+        return np.concatenate([own, own - sums[:, rows, cells]]) / counts[cells]
+
+    full, gappy = np.flatnonzero(counts == n_rows), np.flatnonzero((counts > 0) & (counts < n_rows))
+    # Cells without gaps share their Z'X, so the first stands for all.
+    distinct, products = np.r_[gappy, full[:1]], slice(size**2, None)
+    normal = by_subset(slice(size**2), distinct).transpose(2, 0, 1)
+    normal = normal.reshape(len(distinct), len(found), size, size)
     normal[:, 1:] += _RIDGE * np.eye(size)
-    solvable, found = abs(np.linalg.det(normal[:, 0])) > _SINGULAR, np.full(products.shape, np.nan)
-    if (full := solvable & (whole[0, 0] == n_rows)).any():  # cells without gaps share their Z'X
-        inverse, solvable = np.linalg.inv(normal[full.argmax()]), solvable & ~full
-        found[full] = (products[full].swapaxes(0, 1) @ inverse.mT).swapaxes(0, 1)
-    found[solvable] = np.linalg.solve(normal[solvable], products[solvable][..., None])[..., 0]
-    return found.transpose(1, 2, 0)
+    solvable = abs(np.linalg.det(normal[:, 0])) > _SINGULAR
+    if len(full) and solvable[-1]:
+        found[..., full] = np.linalg.inv(normal[-1]) @ by_subset(products, full)
+    own = np.flatnonzero(solvable[: len(gappy)])
+    right = by_subset(products, gappy[own]).transpose(2, 0, 1)[..., None]
+    found[..., gappy[own]] = np.linalg.solve(normal[own], right)[..., 0].transpose(1, 2, 0)
+    return found
 
 
 def _design(terms: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -45,13 +45,20 @@ def in_convoy(jobs: Sequence[Callable[[], None]]) -> None:
             convoy.stop()
 
 
+def let_others_pass(field: xr.DataArray) -> None:
+    """For a job that has read all it needs: wait, since its work would hold up the others' read."""
+    convoy, job = _MEMBER.get() or (None, None)
+    if convoy and job is not None and field.chunks:
+        convoy.wait_for_others(job, field.data.name, field.data.npartitions)
+
+
 def _tile(array: Any, block_id: tuple[int, ...]) -> np.ndarray:
     if not (member := _MEMBER.get()):
         return read_block(array, block_id)
     convoy, job = member
     number = int(np.ravel_multi_index(block_id, array.numblocks))
     if job is not None:
-        convoy.wait_for_others(job, number)
+        convoy.wait_for_others(job, array.name, number)
     token = _MEMBER.set((convoy, None))  # this tile may be made of another shared one
     try:
         return convoy.tile(array.name, number, partial(read_block, array, block_id))
@@ -60,12 +67,13 @@ def _tile(array: Any, block_id: tuple[int, ...]) -> np.ndarray:
 
 
 class _Convoy:
-    """Which tile each unfinished job has come to, and the latest tiles of each field."""
+    """Which field and tile each unfinished job has come to, and the latest tiles of each field."""
 
     def __init__(self, n_jobs: int) -> None:
         self.positions, self.is_stopped = dict.fromkeys(range(n_jobs), 0), False
         self.moved, self.cores = threading.Condition(), threading.Semaphore(thread_budget())
         self.held: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+        self.fields: dict[int, str] = {}
         self.reading: dict[str, threading.Lock] = {}
 
     def run(self, job: int, work: Callable[[], None]) -> None:
@@ -79,11 +87,11 @@ class _Convoy:
                 self.moved.notify_all()
             release_freed_memory()
 
-    def wait_for_others(self, job: int, number: int) -> None:
+    def wait_for_others(self, job: int, field: str, number: int) -> None:
         """The hindmost job never waits, so all come to an end."""
         self.cores.release()
         with self.moved:
-            self.positions[job] = number
+            self.fields[job], self.positions[job] = field, number
             self.moved.notify_all()
             self.moved.wait_for(
                 lambda: self.is_stopped or min(self.positions.values()) >= number - 1
@@ -98,7 +106,9 @@ class _Convoy:
             with self.reading.setdefault(field, threading.Lock()):
                 near = {at: x for at, x in self.held[field].items() if abs(at - number) <= 1}
                 self.held[field] = near
-                values = near[number] if number in near else near.setdefault(number, read())
+                values = near[number] if number in near else read()
+                if self._may_be_wanted(field, number):
+                    near[number] = values
         return values.view()
 
     def stop(self) -> None:
@@ -106,3 +116,8 @@ class _Convoy:
         with self.moved:
             self.is_stopped = True
             self.moved.notify_all()
+
+    def _may_be_wanted(self, field: str, number: int) -> bool:
+        with self.moved:
+            behind = [job for job, at in self.positions.items() if at <= number]
+            return any(self.fields.get(job, field) == field for job in behind)

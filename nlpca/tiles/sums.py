@@ -102,11 +102,11 @@ def group_sums(
         # A thread's tiles may hold only a few of the groups.
         sums: dict[int, np.ndarray] = defaultdict(partial(np.zeros, shape))
         for rows, columns, block in panels(tiles):
-            present = ~np.isnan(block)
-            values = np.where(present, block, np.float64(0))
-            require_finite(values)
+            values, squares, missing = _without_gaps(block.astype(float))
+            require_finite(squares)
             for group, own in _by_group(groups[rows]):
-                sums[group][:n_terms, columns] += terms[rows][own].T @ present[own].astype(float)
+                own_missing = missing if len(missing) == 1 else missing[own]
+                sums[group][:n_terms, columns] += _term_sums(terms[rows][own], own_missing)
                 sums[group][n_terms:, columns] += factors[rows][own].T @ values[own]
         return sums
 
@@ -223,7 +223,9 @@ def product_moments(
     """
     dtype, n_columns = matrix.dtype, matrix.shape[1]
     known = ~np.isnan(np.hstack([left for left, _ in factors])).any(axis=1)
-    narrow = [(left[known].astype(dtype), right.astype(dtype)) for left, right in factors]
+    narrow = [
+        (left[known].astype(dtype), right.astype(dtype, copy=False)) for left, right in factors
+    ]
 
     def add_up(tiles: Tiles) -> list[np.ndarray]:
         sums, rounded = np.zeros((len(narrow), 6, n_columns)), level.astype(dtype)
@@ -269,7 +271,7 @@ def _by_group(groups: np.ndarray) -> Iterator[tuple[int, Index]]:
 def _column_sums(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = ~np.isnan(block)
     with np.errstate(invalid="ignore"):
-        total = block.sum(axis=0, dtype=float, where=present)
+        total = block.sum(axis=0, dtype=float, where=True if present.all() else present)
     require_finite(total)
     return total, present.sum(axis=0, dtype=np.int32)
 
@@ -284,10 +286,7 @@ def _design_sums(design: np.ndarray, n_columns: int, tiles: Tiles) -> DesignSums
         values, own_squares, missing = _without_gaps(block - level[columns])
         squares[columns] += own_squares
         products[:, columns] += design[rows].T @ values
-        if len(missing) == 1:
-            terms[:, columns] += design[rows].sum(axis=0)[:, None] * ~missing
-        else:
-            terms[:, columns] += design[rows].T @ (~missing).astype(design.dtype)
+        terms[:, columns] += _term_sums(design[rows], missing)
     require_finite(squares)
     return DesignSums(level, terms, products, squares)
 
@@ -303,6 +302,13 @@ def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     np.copyto(values, 0, where=(missing := np.isnan(values)))
     is_land = (missing == has_gaps).all()
     return values, np.einsum("rc,rc->c", values, values), has_gaps[None] if is_land else missing
+
+
+def _term_sums(terms: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """(term, column) sums of (row, term) `terms`, over the rows that `_without_gaps` has found."""
+    if len(missing) == 1:
+        return terms.sum(axis=0)[:, None] * ~missing
+    return terms.T @ (~missing).astype(terms.dtype)
 
 
 def _joined_design_sums(first: DesignSums, second: DesignSums) -> DesignSums:

@@ -230,7 +230,8 @@ class NLPCA(Reducer):
         eof = EOF(**shared).set_params(n_modes=self.n_eofs)
         eof.preprocessor_, eof.estimator_ = self.preprocessor_, self.estimator_.eof_
         eof.tables_ = {}
-        return deepcopy(eof)
+        # Layouts never change, and copying one would read a field on disk for its gap filler.
+        return deepcopy(eof, {id(own): own for own in self.preprocessor_.layouts.values()})
 
     def summary(self) -> xr.Dataset:
         """What was found for each mode: whether it is curved, why, and how much it explains.
