@@ -9,23 +9,26 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 import xarray as xr
+from scipy.signal import lfilter, oaconvolve
 
 from benchmarks.harness import Measurement, measure, measure_process, report
 from nlpca.datasets.simulated import simulated_pacific
 from nlpca.models.eof import EOF
 from nlpca.preprocess.anomalies import anomalies
 from nlpca.preprocess.filters import running_mean
+from nlpca.preprocess.preparation import Preparation
 from nlpca.preprocess.smoothing import smooth_121
 from nlpca.reading.field_files import open_field
 
 QUARTER_DEGREE, HALF_DEGREE = (720, 1440), (360, 720)
-# The grid, the chunks, and whether they are compressed. A gigabyte holds 241, 965 or 1,191 maps.
+# The grid, the chunks, and whether they are compressed. A gigabyte holds 241 to 6,028 maps.
 _LAYOUTS = [
     (QUARTER_DEGREE, "by time", False),
     (HALF_DEGREE, "by time", False),
     ((324, 648), "by time", False),
     (HALF_DEGREE, "in space", False),
     (HALF_DEGREE, "by time", True),
+    ((144, 288), "by time", False),
 ]
 
 
@@ -58,6 +61,37 @@ def run(scale: int) -> None:
     peer = measure(lambda: _rolling_121(anom))
     _compare("smooth_121", measure(lambda: smooth_121(anom)), "xarray rolling", peer)
     _compare_eofs(anom)
+
+
+def run_large() -> None:
+    """A century of days in 1,000 cells, in memory."""
+    raw = _daily(36_500, (20, 50))
+    ours = measure(lambda: anomalies(raw))
+    peer = measure(lambda: (days := raw.groupby("time.dayofyear")) - days.mean())
+    report("anomalies of 36,500 days", ours, {"xarray groupby, unsmoothed": peer})
+    anom = ours.result
+    peer = measure(lambda: anom.rolling(time=31, center=True).mean())
+    _compare("running_mean of 31 days", measure(lambda: running_mean(anom, 31)), "xarray", peer)
+    band, lags = Preparation(anomalies=False, low_pass=20, high_pass=100), np.arange(-100, 101)
+    fast, slow = (np.sinc(2 * lags / period) * np.sinc(lags / 101) for period in (20, 100))
+    weights = (fast / fast.sum() - slow / slow.sum())[:, None, None]
+    peer = measure(lambda: anom[100:-100].copy(data=oaconvolve(anom, weights, "valid", axes=0)))
+    _compare("Band pass", measure(lambda: band.fit_transform(anom)), "SciPy's oaconvolve", peer)
+    _compare_eofs(anom)
+
+
+def _daily(n_days: int, grid: tuple[int, int]) -> xr.DataArray:
+    """Twenty modes with a month's memory, white noise and an annual cycle."""
+    random, days = np.random.default_rng(0), np.arange(n_days)
+    modes = lfilter([1], [1, -0.97], random.standard_normal((n_days, 20)), 0) / np.arange(1, 21)
+    values = np.tensordot(modes, random.standard_normal((20, *grid)), 1)
+    values += random.standard_normal(values.shape) + 3 * np.cos(days / 58.13)[:, None, None]
+    coords = {
+        "time": xr.date_range("1900", periods=n_days, freq="D"),
+        "lat": np.linspace(-19, 19, grid[0]),
+        "lon": np.linspace(140, 280, grid[1]),
+    }
+    return xr.DataArray(values.astype("f4"), coords, name="sst")
 
 
 def run_files(gigabytes: int) -> None:
