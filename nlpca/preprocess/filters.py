@@ -20,6 +20,8 @@ from nlpca.times.axis import LOOK_AHEAD, TimeAxis, look_ahead
 _CELLS_AT_ONCE = 2048
 _FEWEST_TIMES_AT_ONCE, _MOST_TIMES_AT_ONCE = 16, 128
 _LEAST_WEIGHT = 0.5  # that the values which a window has must carry
+# Summed in float32, a longer one would make a constant cell vary, and `standardize` enlarge that.
+_SHORT_WINDOW = 7
 
 
 def running_mean(field: xr.DataArray, window: int = 3) -> xr.DataArray:
@@ -50,7 +52,7 @@ def running_mean(field: xr.DataArray, window: int = 3) -> xr.DataArray:
     """
     check_window("window", window)
     field = as_field(field)
-    weights = np.full((1, window), 1 / window, field.dtype)
+    weights = np.full((1, window), 1 / window, field.dtype if window <= _SHORT_WINDOW else float)
     return _filtered(field, weights, 0.5 / window, "A running mean")
 
 

@@ -178,6 +178,16 @@ def test_standardizing_leaves_constant_cells_at_zero(raw):
     assert (prepare.transform(raw + 0.5)[:, 1, :2] == 0).all()
 
 
+@pytest.mark.parametrize("window", [3, 7, 9, 91, 731])
+def test_a_running_mean_keeps_float32_cells_constant(window):
+    rng = np.random.default_rng(0)
+    values = np.tile(10 ** rng.uniform(-3, 5, (2, 100)), (1000, 1, 1)).astype(np.float32)
+    values[:, 1][rng.random((1000, 100)) < 0.1] = np.nan
+    coords = {"time": pd.date_range("2000", periods=1000), "lat": [0, 1], "lon": range(100)}
+    prepare = Preparation(anomalies=False, running_mean=window, standardize=True)
+    assert abs(prepare.fit_transform(xr.DataArray(values, coords))).max() == 0
+
+
 def forecast_of(raw, start):
     leads = {"lead": ("lead", range(7), {"units": "months"}), "time": pd.Timestamp(start)}
     truth = raw.sel(time=slice(start, None))[:7].drop_vars("time").rename(time="lead")
