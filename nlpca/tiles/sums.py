@@ -282,6 +282,7 @@ def _design_sums(design: np.ndarray, n_columns: int, tiles: Tiles) -> DesignSums
     level, squares = np.full(n_columns, np.nan, design.dtype), np.zeros(n_columns)
     for rows, columns, block in panels(tiles):
         top = np.fmax.reduce(block) if np.isnan(block[0]).any() else block[0]
+        require_finite(top[np.isinf(top)])  # less itself, it would pass for a gap
         level[columns] = np.where(terms[0, columns], level[columns], top)
         values, own_squares, missing = _without_gaps(block - level[columns])
         squares[columns] += own_squares

@@ -188,6 +188,7 @@ def test_a_field_on_disk_takes_far_less_memory_than_its_size(monthly, monkeypatc
         (lambda f, s: (f, s.values), "Expected an xarray.DataArray"),
         (lambda f, s: (f, f), "share one axis"),
         (lambda f, s: (f.where(f < 3, np.inf), s), "infinite"),
+        (lambda f, s: (f.where(f["lon"] > f["lon"][0], -np.inf), s), "infinite"),
     ],
 )
 def test_bad_input_is_refused(pair, change, message):
