@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from nlpca.errors import InputError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Monitor:
@@ -34,3 +36,9 @@ class Monitor:
     progress: bool = False
     log: Callable[[str, float, int], object] | None = None
     checkpoints: Path | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.log is not None and not callable(self.log):
+            raise InputError(
+                f"log must be a function, such as SummaryWriter.add_scalar, not {self.log!r}."
+            )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from nlpca import NLPCA, Monitor
+from nlpca import NLPCA, InputError, Monitor
 
 T = np.random.default_rng(0).normal(size=(200, 3))
 DATA = np.c_[T[:, 0], T[:, 0] ** 2 / 3, 0.1 * T[:, 1]]
@@ -119,3 +119,8 @@ def test_a_fit_is_silent_and_runs_inside_a_slurm_job(monkeypatch, capfd, tmp_pat
     assert NLPCA(**OPTIONS).fit(DATA).summary()["gain"].item() > 0.05
     assert tuple(capfd.readouterr()) == ("", "")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_is_refused_as_a_log():
+    with pytest.raises(InputError, match="add_scalar"):
+        Monitor(log="tensorboard")
