@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 
 from nlpca.preprocess.layout import Layout, Matrix
+from nlpca.preprocess.rows import tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.statistics.estimates import TINY, Estimate
-from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import design_sums
 from nlpca.times.blocks import equal_blocks
 
@@ -55,8 +55,7 @@ class Anomalies:
     def bend_maps(self, parts: list[np.ndarray]) -> np.ndarray:
         """(part, cell): the bend of each part, along its own EOF 1."""
         used, design = np.unique(np.concatenate(parts)), self.bend_weights(parts)
-        matrix = self.rows if isinstance(self.rows, TiledMatrix) else TiledMatrix.of(self.rows, 1)
-        return design_sums(matrix.select(used), design[used]).products.astype(float)
+        return design_sums(tiled(self.rows).select(used), design[used]).products.astype(float)
 
     def bend_weights(self, parts: list[np.ndarray]) -> np.ndarray:
         """(sample, part): the weights by which the rows add up to each part's bend."""
