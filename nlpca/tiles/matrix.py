@@ -130,7 +130,7 @@ class TiledMatrix:
             taken, goes_to, _ = _pick(column_parts, self.shape[1], sampled)
             picks = {j: (kept, to) for (j, kept), to in zip(taken, goes_to, strict=True)}
 
-        def run(some: Sequence[tuple[int, int]]) -> tuple[Any, list[Tile]]:
+        def run(some: Iterable[tuple[int, int]]) -> tuple[Any, list[Tile]]:
             pieces: list[Tile] = []
 
             def tile(i: int, j: int) -> Tile:

@@ -1,13 +1,13 @@
 """One pass over the tiles of a large field, as a dask computation on threads or on a cluster."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, TypeVar
 
 from nlpca.errors import InputError
@@ -26,7 +26,7 @@ _IN_A_PASS = ContextVar("in_a_pass", default=False)
 
 
 def run_pass(
-    work: Callable[[Sequence[Any]], Result],
+    work: Callable[[Iterable[Any]], Result],
     items: Sequence[Any],
     join: Callable[[Result, Result], Result],
 ) -> Result:
@@ -40,8 +40,10 @@ def run_pass(
         return work(items)
     import dask
 
+    stoppable = _Work(work)
+
     def tasks(most: int) -> list[Any]:
-        count, shared = min(most, len(items)), dask.delayed(_Work(work), traverse=False)
+        count, shared = min(most, len(items)), dask.delayed(stoppable, traverse=False)
         ends = [len(items) * number // count for number in range(count + 1)]
         return [shared.run(list(items[start:end])) for start, end in pairwise(ends)]
 
@@ -56,7 +58,10 @@ def run_pass(
     n_threads = dask.config.get("num_workers", None) or min(thread_budget(), _MOST_THREADS)
     release_freed_memory()  # a sixth of a large fit's peak
     with ThreadPoolExecutor(n_threads) as pool, blas_threads(max(thread_budget() // n_threads, 1)):
-        return reduce(join, dask.compute(*tasks(n_threads), scheduler=_scheduler() or pool))
+        try:
+            return reduce(join, dask.compute(*tasks(n_threads), scheduler=_scheduler() or pool))
+        finally:
+            stoppable.is_stopped = True  # after an error or Ctrl-C, tasks end at their next item
 
 
 def cluster_threads() -> int:
@@ -112,12 +117,12 @@ def on_cluster(address: str | None) -> Iterator[None]:
 class _Work:
     """A function with all that it refers to, which dask sends once to each worker, unexamined."""
 
-    def __init__(self, function: Callable[[Sequence[Any]], Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[Iterable[Any]], Any]) -> None:
+        self.function, self.is_stopped = function, False
 
     def run(self, items: Sequence[Any]) -> Any:
         token = _IN_A_PASS.set(True)
         try:
-            return self.function(items)
+            return self.function(takewhile(lambda _: not self.is_stopped, items))
         finally:
             _IN_A_PASS.reset(token)

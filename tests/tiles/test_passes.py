@@ -1,9 +1,11 @@
 """How often a field on disk is read, and by whom."""
 
+import operator
 import os
 import signal
 import sys
 import threading
+import time
 
 import dask
 import dask.array
@@ -18,7 +20,7 @@ from nlpca.errors import InputError
 from nlpca.tiles import chunks
 from nlpca.tiles import matrix as tiled_matrix
 from nlpca.tiles.matrix import TiledMatrix
-from nlpca.tiles.passes import on_cluster
+from nlpca.tiles.passes import on_cluster, run_pass
 from nlpca.tiles.sums import column_statistics, design_sums, group_means, least_squares
 
 CHUNKS = {"time": (1, 60, 100), "space": (120, 10, 10)}
@@ -158,6 +160,21 @@ def test_a_cluster_does_the_reading_and_outlives_a_killed_worker(
     assert str(os.getpid()) not in readers and not reads
     assert_same_modes(model, exact)
     assert_same_modes(nlpca.load(tmp_path / "model.nc"), exact)
+
+
+def test_an_error_in_one_task_ends_the_others_before_they_have_read_their_share():
+    seen = []
+
+    def work(items):
+        for item in items:
+            if item == 0:
+                raise KeyboardInterrupt
+            seen.append(item)
+            time.sleep(0.01)
+
+    with dask.config.set(num_workers=2), pytest.raises(KeyboardInterrupt):
+        run_pass(work, range(4000), operator.add)
+    assert len(seen) < 2000
 
 
 def test_a_scheduler_that_cannot_be_used_is_named(monkeypatch):
