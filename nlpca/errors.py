@@ -1,5 +1,9 @@
 """The exceptions that users are meant to read. Each message gives the cause and the cure."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Data or options that cannot be used. The message gives the cause and the cure.
@@ -49,3 +53,14 @@ class ConvergenceError(RuntimeError):
     ...     print(error)  # doctest: +ELLIPSIS
     1 of 1 smooth SVMs did not converge in max_iter=1 steps. Raise max_iter, ...
     """
+
+
+@contextmanager
+def refusing_damage(what: object) -> Iterator[None]:
+    """Turn netCDF4's and Zarr's errors for a bad chunk into an `InputError` that names `what`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("NetCDF|decompress", str(error)):
+            raise
+        raise InputError(f"{what} is damaged ({error}). Download or copy it again.") from error

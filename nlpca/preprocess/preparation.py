@@ -240,12 +240,13 @@ class Preparation(Parameters):
         self.check_options()
         self._fitted = None
         field, n_leading = samples_first(raw, dim)
+        field = in_bands(field, n_leading)
         if self.by_member and "member" in field.dims[1:]:  # they count as a part of the map
             leading = [name for name in field.dims[:n_leading] if name != "member"]
             field, n_leading = field.transpose(*leading, ...), len(leading)
         elif replace(self, by_member=None).acts_on_time_alone:
-            field = in_bands(field, n_leading)
-            if (prepared := self._fitted_in_one_read(field, n_leading, dim)) is not None:
+            prepared = self._fitted_in_one_read(field, n_leading, dim)
+            if prepared is not None:
                 return in_order_of(raw, prepared)
         fitted = _Fitted(dim=str(dim), **Cadence.of(TimeAxis.of(field))._asdict())
         if self.anomalies:
@@ -554,9 +555,11 @@ class Preparation(Parameters):
         mixing, *stacks = (x.values.reshape(-1, x.shape[-1]) for x in (mixed, *weights.values()))
         wanted, known = np.vstack([*stacks, mixing.mean(axis=0)]), known_of(field.data)
         # A run's models each fit the same preparation again, which then needs no read.
-        if not np.array_equal(known.get("prepared", [None])[0], wanted):
-            known["prepared"] = wanted, mixed_maps(field, n_leading, wanted)
-        if (maps := known["prepared"][1]) is None:
+        asked, maps = known.get("prepared", (None, None))
+        if not np.array_equal(asked, wanted):
+            maps = mixed_maps(field, n_leading, wanted)
+            known["prepared"] = wanted, maps
+        if maps is None:
             return None
         *parts, (mean,) = np.split(maps, np.cumsum([len(stack) for stack in stacks]))
         spread = sampled_spread(TiledMatrix.of(field.data, n_leading), parts[0][0])

@@ -13,7 +13,7 @@ from nlpca.conventions.areas import TO_EDGES
 from nlpca.conventions.missing import MASK_ALL, RANGE_ATTRS
 from nlpca.conventions.provenance import ModelRun, attrs_of
 from nlpca.conventions.stamps import with_period
-from nlpca.errors import InputError
+from nlpca.errors import refusing_damage
 from nlpca.grids.axes import (
     as_field,
     from_west,
@@ -124,10 +124,8 @@ def open_field(
             parts[0] = _with_areas(parts[0], as_field(areas))
         parts = [enclosing(part, lat, lon, time if is_one_file else None) for part in parts]
         load = is_small(sum(part.nbytes for part in parts))
-        try:
+        with refusing_damage(path):
             parts = [cropped(load_or_chunk(part, load=load), lat, lon, None) for part in parts]
-        except RuntimeError as error:  # how netCDF4 and Zarr's codecs report bad chunks
-            raise InputError(f"{path} is damaged ({error}). Download or copy it again.") from error
     field = with_period(joined(parts, duplicates), period)
     if time is not None and "time" in field.dims:
         field = picked(field, {"time": np.flatnonzero(TimeAxis.of(field, "time").within(time))})

@@ -7,6 +7,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ COMPRESSED = "compressed"
 
 _COMPRESSIONS = (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")
 _PARTS_OF_A_BAND = 16
+_TILES_A_PROCESS = 2  # one in hand, and the next
 _BYTES_WORTH_A_PROCESS = 400_000_000  # unpacking them takes as long as starting it
 
 
@@ -108,17 +110,18 @@ def _with_processes(work: Callable[[Tiles], Any], matrix: TiledMatrix, count: in
     def on_tile(i: int, j: int) -> None:
         work([(matrix.row_parts[i], matrix.column_parts[j], matrix.read(i, j))])
 
-    places, pool = (
-        np.ndindex(len(matrix.row_parts), len(matrix.column_parts)),
-        ProcessPoolExecutor(count),
-    )
+    places = list(np.ndindex(len(matrix.row_parts), len(matrix.column_parts)))
+    pool = ProcessPoolExecutor(count)
+    offered: list[Future] = []
     try:
-        offered = {place: pool.submit(on_tile, *place) for place in places}
-        for place, future in reversed(offered.items()):
-            if future.cancel():
-                on_tile(*place)
+        # No offer is taken back, since a pool with a cancelled future fails to stop its workers.
+        while places:
+            if sum(not future.done() for future in offered) < _TILES_A_PROCESS * count:
+                offered.append(pool.submit(on_tile, *places.pop(0)))
             else:
-                future.result()
+                on_tile(*places.pop())
+        for future in offered:
+            future.result()
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -132,19 +135,23 @@ class _TemporaryCopy:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.file = (path := Path(folder) / "values").open("w+b")
         weakref.finalize(self, self.file.close)
-        self.file.truncate(array.nbytes)
-        # Running out of space in a mapped file would kill the process. Only Linux can reserve it.
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(self.file.fileno(), 0, array.nbytes)
-
         write = partial(_written, path, matrix.shape)
         n_helpers = min(thread_budget() - 1, array.nbytes // _BYTES_WORTH_A_PROCESS)
-        if is_packed and n_helpers:
-            _with_processes(write, matrix, n_helpers)
-        else:
-            matrix.summed(write)
-        # An open file needs no name, and without one it goes even if the process is killed.
-        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            self.file.truncate(array.nbytes)
+            # Running out of space in a mapped file kills the process. Only Linux can reserve it.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self.file.fileno(), 0, array.nbytes)
+            if is_packed and n_helpers:
+                _with_processes(write, matrix, n_helpers)
+            else:
+                matrix.summed(write)
+        except BaseException:
+            self.file.close()  # a notebook keeps the traceback, and with it this object
+            raise
+        finally:
+            # An open file needs no name, and without one it goes even if the process is killed.
+            shutil.rmtree(folder, ignore_errors=True)
 
     def __getitem__(self, place: Any) -> np.ndarray:
         if not hasattr(self, "file"):

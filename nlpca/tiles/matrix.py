@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nlpca.errors import refusing_damage
 from nlpca.memory import require_memory
 from nlpca.tiles.passes import require_readable, run_pass
 
@@ -216,7 +217,8 @@ def read_block(array: Any, place: tuple[int, ...]) -> np.ndarray:
     """One block of a dask array, on the caller's thread. Its own `compute` would copy it."""
     from dask.local import get_sync
 
-    return array.blocks[place].to_delayed().item().compute(scheduler=get_sync)
+    with refusing_damage("A file of the field"):
+        return array.blocks[place].to_delayed().item().compute(scheduler=get_sync)
 
 
 def known_of(array: Any) -> dict[Any, Any]:

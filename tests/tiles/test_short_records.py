@@ -2,12 +2,12 @@
 
 import errno
 import itertools
+import multiprocessing
 import os
 import pickle
 import shutil
 import sys
 import tempfile
-from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,6 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from joblib.externals.loky import Future as LokyFuture
 
 import nlpca
 from nlpca.preprocess import short_records
@@ -202,14 +201,38 @@ def test_a_file_compressed_in_whole_series_is_unpacked_once_too(sst, opened, rea
     assert sum(size for _, size in reads) == sst.size
 
 
+@pytest.mark.parametrize("step", [{"standardize": True}, {"smooth_121": True}])
+def test_steps_that_take_more_reads_unpack_only_once(sst, opened, reads, step):
+    eof = nlpca.EOF(n_modes=2, prepare=nlpca.Preparation(**step))
+    scores = eof.fit(opened(zlib=True)).scores()
+    assert sum(size for _, size in reads) == sst.size
+    xr.testing.assert_allclose(scores, eof.fit(sst).scores(), atol=1e-4 * float(scores.std()))
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_damaged_file_is_refused_and_leaves_no_copy_or_process(
+    sst, opened, saved, monkeypatch, tmp_path, n_threads
+):
+    monkeypatch.setattr(bands, "_BYTES_WORTH_A_PROCESS", 1000)
+    monkeypatch.setattr(bands, "thread_budget", lambda: n_threads)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    path = saved(sst, encoding={"sst": {"zlib": True, "chunksizes": (1, *sst.shape[1:])}})
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size * 2 // 3)
+        file.write(bytes(1000))
+    before = set(multiprocessing.active_children())
+    with pytest.raises(nlpca.InputError, match="is damaged") as kept_by_a_notebook:
+        nlpca.anomalies(nlpca.open_field(path))
+    assert kept_by_a_notebook.tb and not list(tmp_path.glob("nlpca-*"))
+    assert set(multiprocessing.active_children()) <= before
+
+
 def test_a_large_compressed_file_is_unpacked_by_several_processes(sst, opened, reads, monkeypatch):
     monkeypatch.setattr(bands, "_BYTES_WORTH_A_PROCESS", 1000)
     monkeypatch.setattr(bands, "thread_budget", lambda: 2)
-    taken = Future.cancel  # the caller takes only the last tile, however slowly the others start
-    turns = iter([True])
-    monkeypatch.setattr(LokyFuture, "cancel", lambda own: next(turns, False) and taken(own))
-    anom = nlpca.anomalies(opened(zlib=True)).compute()
-    assert len(reads) == 1
+    anom = nlpca.anomalies(lazy := opened(zlib=True)).compute()
+    assert 0 < len(reads) <= lazy.data.npartitions - 2  # however slowly the other one starts
     xr.testing.assert_allclose(anom, nlpca.anomalies(sst), atol=1e-5)
 
 
