@@ -33,6 +33,7 @@ from nlpca.times.steps import MONTH
 from nlpca.validation.dated_samples import condensed_for
 
 _MOST_MODES = 3
+_CORRELATION_OF_ROUNDING = 1e-4  # with an index that has been regressed out
 # Refitting at other neighbour counts, for one figure, is not worth the wait on longer records.
 _MOST_SAMPLES_TO_REFIT = 3000
 
@@ -88,7 +89,10 @@ def regressions(results: Results) -> None:
     if index is not None:
         with results.notes.optional("the regression on the index"):
             titled = index.assign_attrs(long_name=index_title(results.run))
-            results["regression"] = regress(field, titled)
+            found = regress(field, titled)
+            if abs(found["correlation"]).max() < _CORRELATION_OF_ROUNDING:
+                raise InputError("Nothing of it is left in the prepared field.")
+            results["regression"] = found
 
 
 def composites(results: Results) -> None:

@@ -29,3 +29,11 @@ def test_the_methods_say_whose_climatology_was_subtracted():
 def test_an_unknown_name_is_refused(fit, sst):
     with pytest.raises(nlpca.InputError, match="no file, nor one of"):
         fit(sst, "data.regress_out=enso")
+
+
+def test_a_report_draws_no_map_of_rounding_for_an_index_that_has_been_taken_out(
+    sst, fit, results_of
+):
+    results = results_of(fit(sst, "data.regress_out=3.4", "classification.enabled=false"))
+    assert "regression" not in results
+    assert any("regression on the index. Nothing of it" in note for note in results.notes)
