@@ -1,6 +1,7 @@
 """Reading, anomalies, smoothing and EOFs against xarray, xeofs and eofs."""
 
 import json
+import os
 import subprocess
 import tempfile
 import warnings
@@ -181,6 +182,7 @@ def write_large_field(
             block += 19.5 + random.random(block.shape, "f4")
             block[:, (abs(lat[y, None]) < 40) & (lon[x] < 50)] = np.nan
             sst[t, y, x] = block
+    os.sync()  # or the writing would go on during whichever fit is timed first
     return n_times
 
 

@@ -25,12 +25,13 @@ from nlpca.options import check_choice, check_count, check_flag
 from nlpca.preprocess import regressors, several
 from nlpca.preprocess.annual_cycle import cycle_terms
 from nlpca.preprocess.preprocessor import FieldData, Preprocessor, as_input
-from nlpca.preprocess.rows import side_by_side, tiled
+from nlpca.preprocess.rows import side_by_side
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import Fields, Prepare
 from nlpca.statistics.jackknifed import LEAST_TIMES
 from nlpca.statistics.regression import response
 from nlpca.threads import one_thread
+from nlpca.tiles.matrix import tiled
 from nlpca.times.axis import LOOK_AHEAD
 from nlpca.times.blocks import blocked_folds, fold_gap
 from nlpca.times.lagging import averaged_like, dated_later

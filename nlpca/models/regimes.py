@@ -25,9 +25,10 @@ from nlpca.models.storage import Stored
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, searched
 from nlpca.preprocess.preprocessor import FieldData
-from nlpca.preprocess.rows import rotated, tiled
+from nlpca.preprocess.rows import rotated
 from nlpca.preprocess.several import Maps, Prepare, check_prepare
 from nlpca.threads import one_thread
+from nlpca.tiles.matrix import tiled
 from nlpca.times.calendar import month_number
 
 _LEAST_SAMPLES, _MOST_REGIMES = 30, 26

@@ -22,9 +22,10 @@ from nlpca.preprocess.lagged_pcs import LaggedPCs, timing_of
 from nlpca.preprocess.layout import Layout, Matrix
 from nlpca.preprocess.members import OFFSETS_KEPT, require_one_mean_state
 from nlpca.preprocess.preparation import Preparation
-from nlpca.preprocess.rows import side_by_side, squared_lengths, tiled
+from nlpca.preprocess.rows import side_by_side, squared_lengths
 from nlpca.preprocess.samples import Samples
 from nlpca.preprocess.several import ONLY, Fields, Maps, Prepare, by_field, first_field
+from nlpca.tiles.matrix import tiled
 from nlpca.times.axis import TimeAxis
 from nlpca.times.cadence import Cadence
 

@@ -6,14 +6,9 @@ import numpy as np
 
 from nlpca.memory import require_memory
 from nlpca.preprocess.layout import Matrix
-from nlpca.tiles.matrix import Index, Rotation, TiledMatrix, Tiles, compact
+from nlpca.tiles.matrix import Index, Rotation, TiledMatrix, Tiles, compact, tiled
 
 _VALUES_AT_ONCE = 2**24
-
-
-def tiled(rows: Matrix) -> TiledMatrix:
-    """The rows as a tiled matrix, if they are not one already."""
-    return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(rows, 1)
 
 
 def rotated(rows: Matrix) -> Matrix:

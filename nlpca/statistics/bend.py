@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 
 from nlpca.preprocess.layout import Layout, Matrix
-from nlpca.preprocess.rows import tiled
 from nlpca.preprocess.samples import Samples
 from nlpca.statistics.estimates import TINY, Estimate
+from nlpca.tiles.matrix import tiled
 from nlpca.tiles.sums import design_sums
 from nlpca.times.blocks import equal_blocks
 

@@ -213,6 +213,11 @@ class TiledMatrix:
         return _assembled(pieces, self.shape, dtype or self.dtype)
 
 
+def tiled(rows: Any) -> TiledMatrix:
+    """A matrix as it is if it is tiled, and else as a single tile."""
+    return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(np.asarray(rows), 1)
+
+
 def read_block(array: Any, place: tuple[int, ...]) -> np.ndarray:
     """One block of a dask array, on the caller's thread. Its own `compute` would copy it."""
     from dask.local import get_sync

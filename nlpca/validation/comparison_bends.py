@@ -15,11 +15,11 @@ from scipy.stats import false_discovery_control
 
 from nlpca.core.linear.eof import leading_eofs
 from nlpca.preprocess.layout import Layout, Matrix
-from nlpca.preprocess.rows import rotated, tiled
+from nlpca.preprocess.rows import rotated
 from nlpca.preprocess.samples import Samples
 from nlpca.statistics.bend import MOST_REFITS, N_PCS, Anomalies, as_bend_map
 from nlpca.statistics.estimates import Estimate, interval, traces, welch_p
-from nlpca.tiles.matrix import Tiles, panels
+from nlpca.tiles.matrix import Tiles, panels, tiled
 
 LEAST_WINDOWS = 4
 """Fewer separate windows say too little of a model's spread."""

@@ -13,9 +13,10 @@ from nlpca.notices import gaps_unreported
 from nlpca.options import check_choice, check_count, check_share, searched
 from nlpca.preprocess.layout import Matrix
 from nlpca.preprocess.preprocessor import FieldData
-from nlpca.preprocess.rows import squared_lengths, tiled
+from nlpca.preprocess.rows import squared_lengths
 from nlpca.threads import one_thread
 from nlpca.tiles.chunks import evenly
+from nlpca.tiles.matrix import tiled
 from nlpca.times.blocks import blocked_folds, fold_gap
 from nlpca.training.bootstrap import BOOTSTRAP_NETWORKS, refit_resamples
 from nlpca.training.monitor import Monitor

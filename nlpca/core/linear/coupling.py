@@ -23,7 +23,7 @@ from nlpca.core.signs import mode_signs
 from nlpca.errors import InputError
 from nlpca.memory import require_memory
 from nlpca.threads import threads_for
-from nlpca.tiles.matrix import TiledMatrix, compact
+from nlpca.tiles.matrix import compact, tiled
 from nlpca.tiles.sums import design_sums
 from nlpca.times.blocks import Folds
 
@@ -129,7 +129,7 @@ class _Field:
 
     def maps_and_scores(self, of_weights: Tensor, own: Tensor, other: Tensor) -> list[Tensor]:
         """`MAPS`, and the scores of all rows, from this field's and the other's paired scores."""
-        n_pairs, paired = len(own), _tiled(self.rows[self.places])
+        n_pairs, paired = len(own), tiled(self.rows[self.places])
         of_slopes = n_pairs * torch.linalg.pinv(other).T
         series = torch.cat([own.new_ones(n_pairs, 1), of_weights, own, of_slopes, own, other], 1)
         level, terms, products, squares = design_sums(paired, series.cpu().numpy() / n_pairs)
@@ -138,11 +138,7 @@ class _Field:
         weights = maps[0].T
         if self.source is not self.rows:
             weights = own.new_tensor(self.source[self.places].T) @ of_weights / n_pairs
-        return [maps, times(_tiled(self.source), weights)]
-
-
-def _tiled(rows: Rows) -> TiledMatrix:
-    return rows if isinstance(rows, TiledMatrix) else TiledMatrix.of(np.asarray(rows), 1)
+        return [maps, times(tiled(self.source), weights)]
 
 
 def _in_few_columns(rows: Rows, device: torch.device) -> Tensor:

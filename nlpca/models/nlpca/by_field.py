@@ -13,7 +13,7 @@ from nlpca.groups import Groups
 from nlpca.notices import gaps_unreported
 from nlpca.preprocess.layout import Matrix
 from nlpca.preprocess.preprocessor import FieldData, Preprocessor
-from nlpca.preprocess.rows import tiled
+from nlpca.tiles.matrix import tiled
 from nlpca.training.estimator import NLPCAEstimator
 
 
