@@ -26,7 +26,8 @@ COMPRESSED = "compressed"
 _COMPRESSIONS = (COMPRESSED, "zlib", "zstd", "szip", "bzip2", "blosc")
 _PARTS_OF_A_BAND = 16
 _TILES_A_PROCESS = 2  # one in hand, and the next
-_BYTES_WORTH_A_PROCESS = 400_000_000  # unpacking them takes as long as starting it
+_BYTES_WORTH_A_PROCESS = 250_000_000
+_LEAST_PROCESSES = 4  # a file that is worth fewer is mostly unpacked before they have started
 
 
 def is_compressed(field: xr.DataArray) -> bool:
@@ -136,7 +137,8 @@ class _TemporaryCopy:
         self.file = (path := Path(folder) / "values").open("w+b")
         weakref.finalize(self, self.file.close)
         write = partial(_written, path, matrix.shape)
-        n_helpers = min(thread_budget() - 1, array.nbytes // _BYTES_WORTH_A_PROCESS)
+        worth = array.nbytes // _BYTES_WORTH_A_PROCESS
+        n_helpers = min(thread_budget() - 1, worth) if worth >= _LEAST_PROCESSES else 0
         try:
             self.file.truncate(array.nbytes)
             # Running out of space in a mapped file kills the process. Only Linux can reserve it.
