@@ -68,8 +68,11 @@ def load_or_chunk(field: xr.DataArray, *, load: bool | None = None) -> xr.DataAr
 
 
 def loaded(field: xr.DataArray) -> xr.DataArray:
-    """`field.compute()`, but with its tiles read by a pass, and so in order."""
-    if field.chunks is not None and field.ndim > 1 and field.size:
+    """`field.compute()`, but bands are read by a pass, and so in order.
+
+    Other tiles may be parts of one tile of their source, which a pass would read again for each.
+    """
+    if field.chunks and len(field.chunks[0]) == 1 and field.ndim > 1 and field.size:
         values = np.asarray(TiledMatrix.of(field.data, 1)).reshape(field.shape)
         field = field.copy(deep=False, data=np.require(values, requirements="W"))
     return field.compute()

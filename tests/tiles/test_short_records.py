@@ -24,6 +24,7 @@ from nlpca.tiles import bands, chunks
 from nlpca.tiles.gram import ShortRecord
 from nlpca.tiles.matrix import TiledMatrix
 from nlpca.tiles.sums import product_moments
+from nlpca.times.averaging import seasonal_means
 
 
 @pytest.fixture(scope="module")
@@ -311,3 +312,14 @@ def test_the_moments_with_a_product_are_numpys_where_both_have_values():
         pair = np.array([a, b])[:, np.isfinite(a + b)]
         expected = [*pair.mean(axis=1), *np.cov(pair, bias=True)[[0, 1, 0], [0, 1, 1]]]
         np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("longest", [2500, 100], ids=["short", "long"])
+def test_seasonal_means_that_only_just_fit_take_one_read(sst, opened, reads, monkeypatch, longest):
+    monkeypatch.setattr(chunks, "_MOST_MAPS", longest)
+    monkeypatch.setattr(chunks, "LOAD_BELOW", 1.5 * sst.nbytes / 12)
+    field = opened()
+    reads.clear()
+    ours = seasonal_means(field, [6, 7, 8])
+    assert ours.chunks is None and sum(size for _, size in reads) <= sst.size
+    xr.testing.assert_allclose(ours, seasonal_means(sst, [6, 7, 8]))
