@@ -19,7 +19,6 @@ from nlpca.enso.coverage import IndexUnavailableError
 from nlpca.errors import InputError
 from nlpca.grids.axes import as_field
 from nlpca.grids.regridding import on_fitted_grid, regridding_notices
-from nlpca.models.eof import EOF
 from nlpca.models.nlpca.model import NLPCA
 from nlpca.notices import gaps_unreported
 from nlpca.options import check_count, check_share
@@ -225,10 +224,9 @@ class Reference:
         self.trend_degree = trend_degree(self.prepare.detrend) if self.prepare.by_member else 0
         field = replace(self.prepare).fit_transform(raw)
         fitted = replace(options.model).fit(field)
-        # `fitted.eof` is a copy, which would read the field. Each record is centred on its own
-        # mean, so its distance from the reference's is no fault.
-        self.eof = EOF(check_range=False)
-        self.eof.preprocessor_, self.eof.estimator_ = fitted.preprocessor_, fitted.estimator_.eof_
+        self.eof = fitted.eof
+        # Each record is centred on its own mean, so its distance from the reference's is no fault.
+        self.eof.check_range = False
         self.layout, self.samples = fitted.preprocessor_.main_layout, fitted.samples_
         pcs, blocks = self.eof.estimator_.scores_.cpu().numpy(), self.samples.year_blocks()
         if pcs.shape[1] < 2:
