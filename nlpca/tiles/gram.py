@@ -15,12 +15,20 @@ import numpy as np
 
 from nlpca.threads import threads_for
 from nlpca.tiles.chunks import evenly
-from nlpca.tiles.matrix import ColumnSample, Index, Rotation, TiledMatrix, Tiles, compact
+from nlpca.tiles.matrix import (
+    ColumnSample,
+    Index,
+    Rotation,
+    TiledMatrix,
+    Tiles,
+    columns_at,
+    compact,
+)
 
 _SAMPLED_CELLS = 2039  # a prime, so as not to keep step with longitudes
 _PANEL_CELLS = 8192  # enough for a matrix product to run at its full rate
 _ROWS_IN_CACHE = 32
-_PROBE_STEP = 67  # between the cells that decide a panel's precision
+_PROBE_STEP = 37  # between the cells that decide a panel's precision
 _MOST_DRIFT = 30  # red noise that keeps 0.9 of its anomaly from month to month has 5
 
 
@@ -153,10 +161,11 @@ def _first_read(
     of_firsts = of_differences @ np.eye(len(firsts))[reference] + mixing[:, firsts]
     for columns, tile, places in _full_columns(tiles):
         dtype = _precision(tile[:, places[::_PROBE_STEP]], references)
-        levels = _columns_at(tile[firsts], places).astype(dtype)
+        at = compact(places)
+        levels = columns_at(tile[firsts], at).astype(dtype)
         differences = np.empty((len(tile), len(places)), dtype)
         for rows in _row_blocks(len(tile)):
-            values = _columns_at(tile[rows], places)
+            values = columns_at(tile[rows], at)
             np.subtract(values, levels[reference[rows]], differences[rows])
             least[rows] = np.minimum(least[rows], values.min(axis=1, initial=np.inf))
         maps.append((columns, of_firsts @ levels + of_differences.astype(dtype) @ differences))
@@ -197,11 +206,6 @@ def _full_columns(tiles: Tiles) -> Iterator[tuple[np.ndarray, np.ndarray, np.nda
         places = np.arange(tile.shape[1])[full]
         for chosen in np.array_split(places, len(places) // _PANEL_CELLS + 1):
             yield np.r_[part][chosen], tile, chosen
-
-
-def _columns_at(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-    at = compact(places)
-    return rows[:, at] if isinstance(at, slice) else rows.take(at, axis=1)
 
 
 def _row_blocks(n_rows: int) -> Iterator[slice]:

@@ -163,8 +163,7 @@ class TiledMatrix:
 
         def read(i: int, j: int) -> np.ndarray:
             (tile_row, kept_rows), (tile_column, kept) = row_picks[i], column_picks[j]
-            block = read_whole(tile_row, tile_column)[kept_rows]
-            return block[:, kept] if isinstance(kept, slice) else block.take(kept, axis=1)
+            return columns_at(read_whole(tile_row, tile_column)[kept_rows], kept)
 
         def sample() -> ColumnSample:
             assert sample_of_whole
@@ -245,6 +244,11 @@ def compact(index: np.ndarray) -> Index:
     if len(index) and (steps == -1).all():
         return slice(int(index[0]), int(index[-1]) - 1 if index[-1] else None, -1)
     return index
+
+
+def columns_at(block: np.ndarray, index: Index) -> np.ndarray:
+    """`block[:, index]`. For positions, `take` is faster and keeps the rows contiguous."""
+    return block[:, index] if isinstance(index, slice) else block.take(index, axis=1)
 
 
 def panels(tiles: Tiles) -> Iterator[Tile]:

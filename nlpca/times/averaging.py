@@ -130,10 +130,8 @@ def _run_means(data: Any, runs: list[np.ndarray], least: np.ndarray) -> Any:
     if not runs:
         return np.empty(shape, dtype)
     if hasattr(data, "dask") and data.numblocks[0] == 1:  # bands stay bands
-        of_band, meta = (
-            partial(_run_means, runs=runs, least=least),
-            np.empty((0,) * data.ndim, dtype),
-        )
+        of_band = partial(_run_means, runs=runs, least=least)
+        meta = np.empty((0,) * data.ndim, dtype)
         return data.map_blocks(of_band, chunks=(len(runs), *data.chunks[1:]), meta=meta)
     if hasattr(data, "dask") and not is_small(8.0 * np.prod(shape)) and (least == lengths).all():
         return np.stack([data[compact(run)].mean(0, dtype=float).astype(dtype) for run in runs])
